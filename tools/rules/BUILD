@@ -1,0 +1,19 @@
+package(default_visibility = ["//visibility:public"])
+
+config_setting(
+    name = "cuda_off",
+    define_values = {"tessera_cuda": "off"},
+)
+
+# No platform has this value. It replaces @platforms//:incompatible, which needs rules_license.
+constraint_setting(name = "missing")
+
+constraint_value(
+    name = "cuda_toolkit",
+    constraint_setting = ":missing",
+)
+
+config_setting(
+    name = "sanitized",
+    define_values = {"tessera_sanitized": "yes"},
+)

@@ -1,0 +1,7 @@
+"""The order of the layers. A layer is visible only to itself and to those after it."""
+
+_LAYERS = ["base", "config", "device", "runtime", "ops", "collective", "autodiff"]
+
+def layer_visibility(layer):
+    users = _LAYERS[_LAYERS.index(layer):] + ["cli", "tests", "benchmarks"]
+    return ["//:__pkg__"] + ["//%s:__subpackages__" % user for user in users]
