@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+// Two steps, so that a header's renaming macros (cuMemAlloc to cuMemAlloc_v2) expand first.
+#define TESSERA_SYMBOL_NAME(name) TESSERA_SYMBOL_TEXT(name)
+#define TESSERA_SYMBOL_TEXT(name) #name
+// Declares a member that points to the function `name` of the SharedLibrary `library`.
+#define TESSERA_FUNCTION(name) \
+  decltype(&::name) name = library.Require<decltype(&::name)>(TESSERA_SYMBOL_NAME(name))
+// Likewise, but null where the library lacks it.
+#define TESSERA_OPTIONAL_FUNCTION(name) \
+  decltype(&::name) name = library.Find<decltype(&::name)>(TESSERA_SYMBOL_NAME(name))
+
+namespace tessera::internal {
+
+// A library loaded at run time. It stays loaded for the life of the process.
+class SharedLibrary {
+ public:
+  // Loads the first of `paths` that opens.
+  explicit SharedLibrary(const std::vector<std::string>& paths);
+
+  // Fails if the library or a required function is missing.
+  const absl::Status& status() const { return status_; }
+
+  template <typename Function>
+  Function Find(const char* name) {
+    return reinterpret_cast<Function>(Lookup(name, false));
+  }
+  template <typename Function>
+  Function Require(const char* name) {
+    return reinterpret_cast<Function>(Lookup(name, true));
+  }
+
+ private:
+  void* Lookup(const char* name, bool required);
+
+  std::string path_;
+  void* handle_ = nullptr;
+  absl::Status status_;
+};
+
+}  // namespace tessera::internal

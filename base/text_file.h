@@ -1,0 +1,22 @@
+// Reading files as editors and shells save them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace tessera::internal {
+
+inline constexpr size_t kMaxFileBytes = size_t{4} << 20;
+
+// The bytes of a file or pipe of up to kMaxFileBytes.
+absl::StatusOr<std::string> ReadFile(const std::string& path);
+
+// Converts UTF-8 or UTF-16, with or without a byte order mark, to plain UTF-8 with \n line ends.
+absl::StatusOr<std::string> DecodeText(std::string_view bytes);
+
+// `path` as the user meant it: `bazel run` starts programs in a folder of its own.
+std::string UserPath(const std::string& path);
+
+}  // namespace tessera::internal

@@ -1,0 +1,30 @@
+// The rules that a config must keep, apart from fitting the machine (see plan.h).
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tessera/config/config.h"
+#include "tessera/config/machine.h"
+
+namespace tessera::internal {
+
+absl::Status CheckVirtualDevices(const PhysicalDevice& device,
+                                 const std::vector<VirtualDevice>& slices);
+absl::Status CheckGrowthIsSettable(const PhysicalDevice& device, const DeviceConfig& current);
+absl::Status CheckThreadCount(std::string_view setting, int threads);
+
+// Checks each entry, and returns a config with exactly one entry for each device of `machine`, in
+// the machine's order.
+absl::StatusOr<Config> ResolveConfig(const Config& config, const Machine& machine);
+
+// Checks what a series of setters may leave broken for a while, such as growth that differs.
+absl::Status CheckConsistency(const Config& resolved, const Machine& machine);
+
+bool HasVirtualDevices(const Config& config);
+inline bool IsVisible(const DeviceConfig& entry) { return entry.visible.value_or(true); }
+// Positions of the visible devices of one type, in the order in which they are numbered.
+std::vector<int> VisibleInOrder(const Config& resolved, const Machine& machine,
+                                std::string_view type);
+
+}  // namespace tessera::internal
