@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace tessera::internal {
+
+struct CgroupLimits {
+  std::optional<double> cpus{};
+  std::optional<int64_t> memory_bytes{};
+};
+
+// The tightest limits on this process and its ancestors, under cgroup v1, v2 or a mix.
+// `root` is put before every path.
+CgroupLimits ReadCgroupLimits(const std::string& root = "");
+
+}  // namespace tessera::internal

@@ -1,0 +1,148 @@
+#include "tessera/device/cpu/thread_pool.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <chrono>
+#include <system_error>
+
+namespace tessera::internal {
+namespace {
+
+// Room for 8192 cores.
+struct CoreMask {
+  cpu_set_t sets[8] = {};
+};
+
+// Waking a thread costs more than many ops take, so one stays awake this long for the next.
+constexpr auto kSpinTime = std::chrono::microseconds(100);
+
+thread_local bool inside_job = false;
+
+template <typename Condition>
+bool SpinUntil(Condition condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 16; ++i) {
+      if (condition()) return true;
+      __builtin_ia32_pause();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+void SpinToLock(std::unique_lock<std::mutex>& lock) {
+  if (!lock.try_lock() && !SpinUntil([&] { return lock.try_lock(); })) lock.lock();
+}
+
+}  // namespace
+
+struct ThreadPool::Job {
+  void RunPieces(int64_t piece) {
+    inside_job = true;
+    for (; piece < pieces; piece = next++) {
+      const auto edge = [&](int64_t i) { return count / pieces * i + std::min(i, count % pieces); };
+      body(edge(piece), edge(piece + 1));
+    }
+    inside_job = false;
+  }
+
+  Body body;
+  int64_t count;
+  int64_t pieces;
+  std::atomic<int64_t> next;
+  std::atomic<int> helpers = 0;
+};
+
+ThreadPool::ThreadPool(int size, std::vector<int> cores) : size_(size), cores_(std::move(cores)) {}
+
+ThreadPool::~ThreadPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  posted_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::Start() {
+  started_ = true;
+  try {
+    for (int i = cores_.empty() ? 1 : 0; i < size_; ++i) threads_.emplace_back([this] { Serve(); });
+  } catch (const std::system_error&) {
+    return;  // The system allows no more threads; the work is shared among those that there are.
+  }
+}
+
+void ThreadPool::Withdraw(Job& job) {
+  std::erase(jobs_, &job);
+  has_jobs_.store(!jobs_.empty(), std::memory_order_relaxed);
+}
+
+void ThreadPool::Serve() {
+  if (!cores_.empty()) SetAffinity(cores_);
+  std::unique_lock lock(mutex_, std::defer_lock);
+  while (true) {
+    const bool saw_job = SpinUntil([&] { return has_jobs_.load(std::memory_order_relaxed); });
+    SpinToLock(lock);
+    if (!saw_job && jobs_.empty() && !stopping_) posted_.wait(lock);
+    if (stopping_) return;
+    if (!jobs_.empty()) {
+      Job& job = *jobs_.front();
+      ++job.helpers;
+      lock.unlock();
+      job.RunPieces(job.next++);
+      SpinToLock(lock);
+      Withdraw(job);
+      if (--job.helpers == 0) finished_.notify_all();
+    }
+    lock.unlock();
+  }
+}
+
+void ThreadPool::ParallelFor(int64_t count, int64_t grain, Body body) {
+  const int64_t most = std::max<int64_t>(1, count / std::max<int64_t>(1, grain));
+  // One piece for each thread keeps data in its cache from op to op; long jobs need balance more.
+  const int64_t pieces = std::min<int64_t>(most, most < 32 * size_ ? size_ : 4 * size_);
+  const bool caller_helps = cores_.empty();
+  if (inside_job || (caller_helps && (pieces == 1 || size_ == 1))) return body(0, count);
+
+  Job job = {body, count, pieces, caller_helps ? 1 : 0};
+  std::unique_lock lock(mutex_, std::defer_lock);
+  SpinToLock(lock);
+  if (!started_) Start();
+  if (threads_.empty()) {
+    lock.unlock();
+    return body(0, count);
+  }
+  jobs_.push_back(&job);
+  has_jobs_.store(true, std::memory_order_relaxed);
+  const auto done = [&] { return job.next >= pieces && job.helpers == 0; };
+  lock.unlock();
+  posted_.notify_all();
+  if (caller_helps) {
+    job.RunPieces(0);
+    SpinUntil(done);
+  }
+  SpinToLock(lock);
+  finished_.wait(lock, done);
+  Withdraw(job);
+}
+
+std::vector<int> GetAffinity() {
+  CoreMask mask;
+  if (sched_getaffinity(0, sizeof(mask), mask.sets) != 0) return {0};
+  std::vector<int> cores;
+  for (int core = 0; core < static_cast<int>(sizeof(mask)) * 8; ++core) {
+    if (CPU_ISSET_S(core, sizeof(mask), mask.sets)) cores.push_back(core);
+  }
+  return cores;
+}
+
+bool SetAffinity(const std::vector<int>& cores) {
+  CoreMask mask;
+  for (const int core : cores) CPU_SET_S(core, sizeof(mask), mask.sets);
+  return sched_setaffinity(0, sizeof(mask), mask.sets) == 0;
+}
+
+}  // namespace tessera::internal

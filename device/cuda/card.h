@@ -1,0 +1,66 @@
+// What a process has one of for each card. Cards are never destroyed.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tessera/device/cuda/driver.h"
+#include "tessera/device/sm_partition.h"
+
+namespace tessera::internal {
+
+class Queue;
+
+// A context that confines its streams to some of the card's SMs.
+struct GreenContext {
+  ~GreenContext();
+
+  CUgreenCtx handle = nullptr;
+  CUcontext context = nullptr;
+};
+
+class Card {
+ public:
+  // Starts the driver, but makes no context on the card.
+  static absl::StatusOr<Card*> Find(const std::string& uuid);
+
+  // Adds the figures that only the driver knows.
+  void Describe(PhysicalDevice& device) const;
+  // Makes the card's primary context, once. What follows needs it.
+  absl::Status Open();
+
+  int ordinal() const { return device_; }
+  size_t page_bytes() const { return page_bytes_; }
+  CUmemAllocationProp PageProperties() const;
+  CUcontext context() const { return context_; }
+  SmPartition& partition() { return *partition_; }
+
+  absl::StatusOr<std::shared_ptr<GreenContext>> GreenContextOn(const SmSet& sms);
+  // Keeps a replaced queue until its work is done.
+  void Retire(std::shared_ptr<Queue> queue);
+  std::shared_ptr<void> NewMailbox();
+
+ private:
+  explicit Card(CUdevice device);
+  void SplitSms();
+  absl::Status AddMailboxes();
+
+  const CUdevice device_;
+  size_t page_bytes_ = 0;
+  int sm_count_ = 0;
+  // One split serves every slice, because the groups of separate splits overlap.
+  std::vector<CUdevResource> sm_groups_;
+  CUdevResource sm_remainder_ = {};
+  std::unique_ptr<SmPartition> partition_;
+
+  std::mutex mutex_;
+  CUcontext context_ = nullptr;
+  std::unordered_map<SmSet, std::weak_ptr<GreenContext>> green_contexts_;
+  std::vector<std::shared_ptr<Queue>> retired_;
+  std::vector<void*> free_mailboxes_;
+};
+
+}  // namespace tessera::internal

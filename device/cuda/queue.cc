@@ -1,0 +1,78 @@
+#include "tessera/device/cuda/queue.h"
+
+namespace tessera::internal {
+
+class Queue::QueueEvent final : public Event {
+ public:
+  QueueEvent(std::shared_ptr<Queue> queue, CUevent event)
+      : queue_(std::move(queue)), event_(event) {}
+  ~QueueEvent() override {
+    const std::lock_guard lock(queue_->lock_);
+    queue_->free_events_.push_back(event_);
+  }
+
+  CUevent handle() const { return event_; }
+  // After an error nothing more will run, which is as good as done.
+  bool IsDone() override { return Cu().cuEventQuery(event_) != CUDA_ERROR_NOT_READY; }
+  absl::Status Wait() override { return TESSERA_CU(cuEventSynchronize, event_); }
+
+ private:
+  const std::shared_ptr<Queue> queue_;
+  CUevent event_;
+};
+
+absl::StatusOr<std::shared_ptr<Queue>> Queue::Create(Card& card, const SmSeat& seat) {
+  const CurrentContext current(card.context());
+  int least = 0;
+  int greatest = 0;
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuCtxGetStreamPriorityRange, &least, &greatest));
+  if (seat.priority > least || seat.priority < greatest) {
+    return Invalid("the card has no priority ", seat.priority, ". Give ", greatest,
+                   " (most urgent) to ", least, ".");
+  }
+  auto queue = std::make_shared<Queue>(card, seat);
+  if (seat.whole_card) {
+    TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuStreamCreateWithPriority, &queue->stream_,
+                                       CU_STREAM_NON_BLOCKING, seat.priority));
+  } else {
+    TESSERA_ASSIGN_OR_RETURN(queue->green_, card.GreenContextOn(seat.sms));
+    TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuGreenCtxStreamCreate, &queue->stream_,
+                                       queue->green_->handle, CU_STREAM_NON_BLOCKING,
+                                       seat.priority));
+  }
+  return queue;
+}
+
+Queue::~Queue() {
+  const CurrentContext current(card_.context());
+  for (CUevent event : free_events_) Cu().cuEventDestroy(event);
+  if (stream_ == nullptr) return;
+  Cu().cuStreamSynchronize(stream_);
+  Cu().cuStreamDestroy(stream_);
+}
+
+absl::StatusOr<std::shared_ptr<Event>> Queue::Record() {
+  CUevent handle = nullptr;
+  if (const std::lock_guard lock(lock_); !free_events_.empty()) {
+    handle = free_events_.back();
+    free_events_.pop_back();
+  }
+  if (handle == nullptr) {
+    // An event must belong to the context of the stream that records it.
+    const CurrentContext current(green_ ? green_->context : card_.context());
+    TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventCreate, &handle, CU_EVENT_DISABLE_TIMING));
+  }
+  auto event = std::make_shared<QueueEvent>(shared_from_this(), handle);
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventRecord, handle, stream_));
+  return event;
+}
+
+absl::Status Queue::WaitFor(Event& event) {
+  return TESSERA_CU(cuStreamWaitEvent, stream_, static_cast<QueueEvent&>(event).handle(), 0);
+}
+
+absl::Status Queue::Synchronize() { return TESSERA_CU(cuStreamSynchronize, stream_); }
+
+bool Queue::IsIdle() { return Cu().cuStreamQuery(stream_) != CUDA_ERROR_NOT_READY; }
+
+}  // namespace tessera::internal

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "tessera/base/spin_lock.h"
+#include "tessera/device/cuda/card.h"
+
+namespace tessera::internal {
+
+// One CUDA stream on a fixed set of SMs, with its events. A slice gets a new one when it moves.
+class Queue : public std::enable_shared_from_this<Queue> {
+ public:
+  static absl::StatusOr<std::shared_ptr<Queue>> Create(Card& card, const SmSeat& seat);
+  Queue(Card& card, const SmSeat& seat) : card_(card), seat_(seat) {}
+  ~Queue();
+
+  CUstream stream() const { return stream_; }
+  const SmSeat& seat() const { return seat_; }
+
+  absl::StatusOr<std::shared_ptr<Event>> Record();
+  absl::Status WaitFor(Event& event);
+  absl::Status Synchronize();
+  bool IsIdle();
+
+ private:
+  class QueueEvent;
+
+  Card& card_;
+  const SmSeat seat_;
+  std::shared_ptr<GreenContext> green_;  // Null on the whole card.
+  CUstream stream_ = nullptr;
+  SpinLock lock_;
+  std::vector<CUevent> free_events_;
+};
+
+}  // namespace tessera::internal

@@ -1,0 +1,110 @@
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "tessera/base/status.h"
+#include "tessera/device/cpu/host_pages.h"
+#include "tessera/device/emulated/queued_stream.h"
+#include "tessera/device/platform.h"
+#include "tessera/device/sm_partition.h"
+
+namespace tessera {
+namespace internal {
+namespace {
+
+constexpr int kSmCount = 132;
+constexpr int kSmGranularity = 8;
+constexpr int kSmGroups = kSmCount / kSmGranularity;
+
+struct Card {
+  explicit Card(int64_t bytes) : memory(bytes, PhysicalDevice().page_bytes) {}
+
+  HostMemory memory;
+  SmPartition partition{kSmCount, kSmGranularity, kSmGroups};
+};
+
+// Its SMs are only bookkeeping, under the same rules as a real card's.
+class EmulatedStream final : public QueuedStream, public SmTenant {
+ public:
+  EmulatedStream(std::shared_ptr<Card> card, int max_delay_us, uint64_t seed)
+      : QueuedStream(max_delay_us, seed), card_(std::move(card)) {}
+  ~EmulatedStream() override { card_->partition.Leave(this); }
+
+  void Close() override {
+    card_->partition.Leave(this);
+    QueuedStream::Close();
+  }
+  int sm_count() override { return sm_count_; }
+  StreamLoan Lend() override { return {.keep_alive = card_->partition.Pin(this)}; }
+
+  absl::StatusOr<absl::AnyInvocable<void()>> PrepareMove(const SmSeat& seat) override {
+    return [this, count = seat.sm_count] { sm_count_ = count; };
+  }
+
+ private:
+  const std::shared_ptr<Card> card_;
+  std::atomic<int> sm_count_ = kSmCount;
+};
+
+class EmulatedPlatform final : public Platform {
+ public:
+  explicit EmulatedPlatform(EmulatedGpus gpus) : gpus_(std::move(gpus)) {
+    for (const int64_t bytes : gpus_.memory_bytes) cards_.push_back(std::make_shared<Card>(bytes));
+  }
+
+  std::string type() const override { return "GPU"; }
+
+  absl::StatusOr<std::vector<PhysicalDevice>> Enumerate(bool) override {
+    std::vector<PhysicalDevice> devices;
+    for (const int64_t bytes : gpus_.memory_bytes) {
+      if (bytes < PhysicalDevice().page_bytes) {
+        return Invalid("an emulated GPU was given ", bytes, " bytes. Give a size such as GiB(16).");
+      }
+      devices.push_back(
+          {.model = "emulated GPU",
+           .uuid = absl::StrFormat("GPU-00000000-0000-0000-0000-%012x", devices.size()),
+           .memory_bytes = bytes,
+           .sm_count = kSmCount,
+           .sm_granularity = kSmGranularity,
+           .sm_groups = kSmGroups,
+           .emulated = true});
+    }
+    return devices;
+  }
+
+  absl::StatusOr<Backend> Open(const PhysicalDevice& physical,
+                               const LogicalDevice& logical) override {
+    const std::shared_ptr<Card>& card = cards_[physical.index];
+    const uint64_t seed = gpus_.seed * kMaxVirtualDevices + logical.index;
+    return Backend{MakeHostPages(std::shared_ptr<HostMemory>(card, &card->memory)),
+                   std::make_unique<EmulatedStream>(card, gpus_.max_delay_us, seed)};
+  }
+
+  absl::Status AssignCompute(const PhysicalDevice& physical,
+                             absl::Span<const ComputeShare> shares) override {
+    return cards_[physical.index]->partition.Assign(shares);
+  }
+
+  DeviceStats Telemetry(const PhysicalDevice& physical) override {
+    const HostMemory& memory = cards_[physical.index]->memory;
+    const size_t used = memory.used;
+    return {{"memory.used (MB)", used >> 20}, {"memory.free (MB)", (memory.capacity - used) >> 20}};
+  }
+
+ private:
+  const EmulatedGpus gpus_;
+  std::vector<std::shared_ptr<Card>> cards_;
+};
+
+}  // namespace
+}  // namespace internal
+
+std::shared_ptr<Platform> MakeEmulatedPlatform(EmulatedGpus gpus) {
+  return std::make_shared<internal::EmulatedPlatform>(std::move(gpus));
+}
+
+Backend MakeHostBackend(const PhysicalDevice& physical) {
+  auto memory = std::make_shared<internal::HostMemory>(physical.memory_bytes, physical.page_bytes);
+  return {internal::MakeHostPages(std::move(memory)), std::make_unique<internal::QueuedStream>()};
+}
+
+}  // namespace tessera

@@ -1,0 +1,106 @@
+#include "tessera/device/emulated/queued_stream.h"
+
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "tessera/base/status.h"
+
+namespace tessera::internal {
+namespace {
+
+// As on a card, a caller that runs this far ahead waits, and so does a large copy from the host.
+constexpr size_t kQueueDepth = 1024;
+constexpr size_t kLargestStagedCopy = size_t{64} << 10;
+
+class HostEvent final : public Event {
+ public:
+  void Signal() {
+    const std::lock_guard lock(mutex_);
+    done_ = true;
+    signalled_.notify_all();
+  }
+  bool IsDone() override { return done_; }
+  absl::Status Wait() override {
+    std::unique_lock lock(mutex_);
+    signalled_.wait(lock, [&] { return done_.load(); });
+    return absl::OkStatus();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable signalled_;
+  std::atomic<bool> done_ = false;
+};
+
+}  // namespace
+
+QueuedStream::QueuedStream(int max_delay_us, uint64_t seed)
+    : max_delay_us_(max_delay_us), seed_(seed), queue_(1, kQueueDepth) {}
+
+void QueuedStream::Delay() {
+  if (max_delay_us_ <= 0) return;
+  std::seed_seq seeds = {seed_, seed_ >> 32, delays_++};
+  const auto delay = std::minstd_rand(seeds)() % (max_delay_us_ + 1);
+  std::this_thread::sleep_for(std::chrono::microseconds(delay));
+}
+
+void QueuedStream::Enqueue(absl::AnyInvocable<void()> task) {
+  ++unfinished_;
+  queue_.Post([this, task = std::move(task)]() mutable {
+    Delay();
+    task();
+    --unfinished_;
+  });
+}
+
+absl::Status QueuedStream::Launch(const Work& work) {
+  Enqueue([kernel = work.Detach()]() mutable {
+    Threads one;
+    kernel(one);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status QueuedStream::CopyFromHost(void* to, const void* from, size_t bytes) {
+  if (bytes > kLargestStagedCopy) return CopyToHost(to, from, bytes);
+  const char* source = static_cast<const char*>(from);
+  Enqueue([to, staged = std::vector<char>(source, source + bytes)] {
+    std::memcpy(to, staged.data(), staged.size());
+  });
+  return absl::OkStatus();
+}
+
+absl::Status QueuedStream::CopyToHost(void* to, const void* from, size_t bytes) {
+  TESSERA_RETURN_IF_ERROR(CopyFrom(*this, to, from, bytes));
+  return Synchronize();
+}
+
+absl::Status QueuedStream::CopyFrom(Stream&, void* to, const void* from, size_t bytes) {
+  Enqueue([=] { std::memcpy(to, from, bytes); });
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Event>> QueuedStream::Record() {
+  auto event = std::make_shared<HostEvent>();
+  if (IsIdle()) {
+    event->Signal();
+  } else {
+    queue_.Post([event] { event->Signal(); });
+  }
+  return event;
+}
+
+absl::Status QueuedStream::WaitFor(const std::shared_ptr<Event>& event) {
+  if (!event->IsDone()) Enqueue([event] { event->Wait().IgnoreError(); });
+  return absl::OkStatus();
+}
+
+absl::Status QueuedStream::Synchronize() {
+  TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> event, Record());
+  return event->Wait();
+}
+
+}  // namespace tessera::internal

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tessera::internal {
+
+// A card, or one MIG instance of it, as NVML describes it.
+struct CardInfo {
+  std::string uuid{};
+  std::string model{};
+  int64_t memory_bytes = 0;
+  int64_t reserved_bytes = 0;
+  // For a MIG instance: "MIG-GPU-<card>/<gpu instance>/<compute instance>", its older name.
+  std::string alias{};
+  std::vector<CardInfo> mig_instances{};
+};
+
+// What CUDA will use of `cards`, and in which order, under a value of CUDA_VISIBLE_DEVICES.
+std::vector<CardInfo> VisibleCards(const std::vector<CardInfo>& cards,
+                                   std::optional<std::string_view> visible_devices);
+
+}  // namespace tessera::internal

@@ -1,0 +1,135 @@
+#include "tessera/device/sm_partition.h"
+
+#include <vector>
+
+#include "tessera/base/status.h"
+#include "tessera/config/sm_grants.h"
+
+namespace tessera::internal {
+
+SmPartition::SmPartition(int sm_count, int granularity, int groups)
+    : sm_count_(sm_count), granularity_(granularity), groups_(groups) {
+  for (int i = 0; i < groups; ++i) all_.set(i);
+  all_[groups] = sm_count > groups * granularity;
+}
+
+SmSeat SmPartition::SeatOn(const SmSet& sms, int priority) const {
+  const bool remainder = sms[groups_];
+  const SmShare share = {static_cast<int>(sms.count()) - remainder,
+                         remainder ? sm_count_ - groups_ * granularity_ : 0};
+  return {sms, sms == all_, share.Count(granularity_), priority};
+}
+
+SmSet SmPartition::Unclaimed(const Entries& entries) const {
+  SmSet free = all_;
+  for (const auto& [tenant, entry] : entries) {
+    if (entry.sms_asked > 0) free &= ~entry.seat.sms;
+  }
+  return free;
+}
+
+absl::Status SmPartition::Grant(const std::vector<Entry*>& askers, SmSet& free) const {
+  if (askers.empty()) return absl::OkStatus();
+  std::vector<int> asked;
+  std::string who;
+  for (const Entry* entry : askers) {
+    asked.push_back(entry->sms_asked);
+    absl::StrAppend(&who, who.empty() ? "" : ", ", entry->sms_asked, " SMs for ", entry->name);
+  }
+  const int free_count = SeatOn(free, 0).sm_count;
+  const int free_groups = static_cast<int>(free.count()) - free[groups_];
+  SmShare left = {free_groups, free_count - free_groups * granularity_};
+  const auto grants = groups_ == 0 ? std::nullopt : GrantSms(asked, granularity_, left);
+  if (!grants) {
+    return Exhausted("Cannot grant ", who, ": other slices in this process leave ", free_count,
+                     " of the card's ", sm_count_, ". Ask for fewer, or close the other context.");
+  }
+  int group = 0;
+  for (size_t i = 0; i < askers.size(); ++i) {
+    SmSet sms;
+    for (; static_cast<int>(sms.count()) < (*grants)[i].groups; ++group) sms[group] = free[group];
+    sms[groups_] = (*grants)[i].remainder > 0;
+    askers[i]->seat = SeatOn(sms, askers[i]->seat.priority);
+    free &= ~sms;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SmPartition::SeatSharers(Entries& next, const SmSet& free) const {
+  for (auto& [tenant, entry] : next) {
+    if (entry.sms_asked > 0) continue;
+    if (free.none()) {
+      return Exhausted(entry.name, " shares the card's SMs and would be left with none. Lower an ",
+                       "sm_count, here or in this process's other contexts.");
+    }
+    // A pinned stream may stay on fewer SMs than it could have.
+    const bool stays =
+        !entry.pin.expired() && entry.seat.sms.any() && (entry.seat.sms & ~free).none();
+    if (!stays) entry.seat = SeatOn(free, entry.seat.priority);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SmPartition::MoveTo(Entries next) {
+  std::vector<absl::AnyInvocable<void()>> moves;
+  for (const auto& [tenant, entry] : next) {
+    const auto old = entries_.find(tenant);
+    if (old != entries_.end() && old->second.seat == entry.seat) continue;
+    if (!entry.pin.expired()) {
+      return Refused(entry.name, " would have to change its SMs or priority, but it has lent out ",
+                     "its stream or holds a captured graph. Release those first, or grant SMs ",
+                     "before lending.");
+    }
+    TESSERA_ASSIGN_OR_RETURN(moves.emplace_back(), At(entry.name, tenant->PrepareMove(entry.seat)));
+  }
+  for (auto& move : moves) move();
+  entries_ = std::move(next);
+  return absl::OkStatus();
+}
+
+absl::Status SmPartition::Assign(absl::Span<const ComputeShare> shares) {
+  const std::lock_guard lock(mutex_);
+  Entries next = entries_;
+  std::vector<Entry*> askers;
+  for (const auto& [stream, device] : shares) {
+    auto* tenant = dynamic_cast<SmTenant*>(stream);
+    Entry& entry = next[tenant];
+    if (device == nullptr) {
+      if (!entry.pin.expired()) {
+        return Refused("Cannot remove ", entry.name, ": it has lent out its stream or holds a ",
+                       "captured graph. Release those first.");
+      }
+      next.erase(tenant);
+      continue;
+    }
+    entry.name =
+        device->label.empty() ? device->name : absl::StrCat(device->name, " (", device->label, ")");
+    entry.seat.priority = device->priority;
+    if (std::exchange(entry.sms_asked, device->sm_count_asked) == device->sm_count_asked) continue;
+    entry.seat.sms.reset();
+    if (entry.sms_asked > 0) askers.push_back(&entry);
+  }
+  SmSet free = Unclaimed(next);
+  TESSERA_RETURN_IF_ERROR(Grant(askers, free));
+  TESSERA_RETURN_IF_ERROR(SeatSharers(next, free));
+  return MoveTo(std::move(next));
+}
+
+void SmPartition::Leave(SmTenant* tenant) {
+  const std::lock_guard lock(mutex_);
+  if (entries_.erase(tenant) == 0) return;
+  // If this fails, the others keep working on the SMs that they have.
+  Entries next = entries_;
+  if (SeatSharers(next, Unclaimed(next)).ok()) MoveTo(std::move(next)).IgnoreError();
+}
+
+std::shared_ptr<void> SmPartition::Pin(SmTenant* tenant) {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(tenant);
+  if (found == entries_.end()) return nullptr;
+  std::shared_ptr<void> pin = found->second.pin.lock();
+  if (pin == nullptr) found->second.pin = pin = std::make_shared<char>();
+  return pin;
+}
+
+}  // namespace tessera::internal
