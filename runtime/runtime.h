@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <typeindex>
+#include <vector>
+
+#include "tessera/config/config.h"
+#include "tessera/config/device_spec.h"
+#include "tessera/runtime/device.h"
+
+namespace tessera {
+class Context;
+}  // namespace tessera
+
+namespace tessera::internal {
+
+// State that a later layer keeps for each context, with a hook for closing.
+class Extension {
+ public:
+  virtual ~Extension() = default;
+  // Must resolve every tensor that it left pending, and end its threads.
+  virtual void Close() = 0;
+};
+
+// The part of a context that ops need. Devices keep it alive after the context has gone.
+class Runtime {
+ public:
+  // "/job:localhost/replica:0/task:0/device:CPU:0", which partial names are merged into.
+  static DeviceSpec DefaultSpec();
+
+  std::vector<DeviceRef> devices() const;
+  void SetDevices(std::vector<DeviceRef> devices);
+
+  // Reads a name or a label.
+  absl::StatusOr<DeviceSpec> ParseName(std::string_view name) const;
+  // `spec` is complete.
+  absl::StatusOr<DeviceRef> Find(const DeviceSpec& spec) const;
+  absl::StatusOr<DeviceRef> Find(std::string_view name) const;
+  // The first device of `type` if there is one, else the first GPU, else the first CPU.
+  DeviceRef DefaultDevice(std::string_view type = "GPU") const;
+
+  void Log(std::string_view line) const;
+  void SetLogSink(std::function<void(std::string_view)> sink);
+
+  template <typename T>
+  T& Get() {
+    const std::lock_guard lock(mutex_);
+    std::unique_ptr<Extension>& extension = extensions_[typeid(T)];
+    if (extension == nullptr) {
+      extension = std::make_unique<T>();
+      if (closed_) extension->Close();
+    }
+    return static_cast<T&>(*extension);
+  }
+
+  void Close();
+
+  std::atomic<bool> soft_placement = false;
+  std::atomic<bool> log_placement = false;
+  std::atomic<DevicePolicy> device_policy = DevicePolicy::kSilent;
+  std::atomic<int64_t> soft_fallbacks = 0;
+  std::atomic<int64_t> silent_copies = 0;
+  // Failures of ops that could not be placed.
+  UnreadFailures failures;
+  // Runs large CPU ops whose inputs arrived late.
+  TaskQueue deferred;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<DeviceRef> devices_;
+  std::function<void(std::string_view)> log_sink_;
+  std::map<std::type_index, std::unique_ptr<Extension>> extensions_;
+  bool closed_ = false;
+};
+
+// Initializes `context` if need be.
+absl::StatusOr<std::shared_ptr<Runtime>> RuntimeOf(Context& context);
+
+}  // namespace tessera::internal

@@ -1,0 +1,19 @@
+// The forms behind FormatStats, and what they share.
+#pragma once
+
+#include <string>
+
+#include "tessera/runtime/stats_report.h"
+
+namespace tessera::internal {
+
+std::string StatsAsJson(const StatsReport& report);
+std::string StatsAsTable(const StatsReport& report, bool bars);
+
+double UnixSeconds(const StatsReport& report);
+// What GetDeviceStats gives: the pool's counters and the physical device's telemetry.
+DeviceStats WithTelemetry(const StatsReport& report, const StatsReport::Logical& entry);
+// As short as is exact, and never with an exponent.
+std::string FormatNumber(double value);
+
+}  // namespace tessera::internal

@@ -1,0 +1,60 @@
+// What belongs to the calling thread: its device scopes, and those who record its ops.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "tessera/runtime/op_def.h"
+#include "tessera/runtime/runtime.h"
+
+namespace tessera::internal {
+
+struct Scope {
+  Device* device = nullptr;  // Null if the scope clears the outer ones, or has an error.
+  bool fell_back = false;
+  absl::Status error{};
+  // Set by a DeviceScope. `spec` is absent if it clears, or if its name was bad.
+  DeviceRef keep_alive{};
+  std::shared_ptr<Runtime> runtime{};
+  std::optional<DeviceSpec> spec{};
+  const Scope* outer = nullptr;
+};
+
+// Sees each op that its thread issues, after placement.
+class Recorder {
+ public:
+  virtual void Record(const OpDef& op, const Attrs& attrs, Inputs inputs,
+                      absl::Span<const Tensor> outputs) = 0;
+
+  Recorder* outer = nullptr;
+
+ protected:
+  ~Recorder() = default;
+};
+
+struct ThreadState {
+  const Scope* scope = nullptr;
+  Recorder* recorder = nullptr;  // The innermost.
+  // Ops give symbolic results, and do not run.
+  bool tracing = false;
+  // Set when a symbolic tensor is read, since what is traced after that cannot be trusted.
+  bool read_while_tracing = false;
+};
+
+extern constinit thread_local ThreadState this_thread;
+
+// Places ops on one device, or, given null, where their operands are.
+class OnDevice {
+ public:
+  explicit OnDevice(Device* device) : scope_{.device = device, .outer = this_thread.scope} {
+    this_thread.scope = &scope_;
+  }
+  ~OnDevice() { this_thread.scope = scope_.outer; }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  Scope scope_;
+};
+
+}  // namespace tessera::internal
