@@ -1,0 +1,4 @@
+{
+  global: cblas_sgemm; cblas_dgemm; openblas_set_num_threads;
+  local: *;
+};

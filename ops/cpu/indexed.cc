@@ -1,0 +1,44 @@
+#include "tessera/ops/kernels/indexed.h"
+
+#include <algorithm>
+
+#include "tessera/ops/cpu/each.h"
+
+namespace tessera::internal::cpu {
+
+absl::Status Indexed(IndexedOp op, const KernelContext& context) {
+  return RunIndexed<Each>(op, context);
+}
+
+size_t ScatterSumScratch(const KernelContext& context) {
+  return SizeOf(context.output().dtype) == 2 ? context.output().size() * sizeof(float) : 0;
+}
+
+absl::Status ScatterSum(const KernelContext& context) {
+  const TensorView& table = context.output();
+  const Indices indices(context.input(1));
+  const GatherSizes sizes(table.shape, context.input(1), context.attrs);
+  VisitDType<kFloatingTypes>(table.dtype, [&]<typename T>(T) {
+    auto* sums = static_cast<ComputeType<T>*>(kIsHalf<T> ? context.scratch : table.data);
+    // Each thread owns some rows of the table, and looks through all indices for them.
+    const int64_t grain = 1 + kGrain * sizes.rows / (1 + sizes.count * sizes.inner);
+    context.ParallelFor(sizes.outer * sizes.rows, grain, [&](int64_t begin, int64_t end) {
+      std::fill(sums + begin * sizes.inner, sums + end * sizes.inner, 0);
+      for (int64_t outer = begin / sizes.rows; outer * sizes.rows < end; ++outer) {
+        for (int64_t j = 0; j < sizes.count; ++j) {
+          const int64_t row = outer * sizes.rows + indices[j];
+          if (indices[j] < 0 || indices[j] >= sizes.rows || row < begin || row >= end) continue;
+          const T* from = context.input(0).as<T>() + (outer * sizes.count + j) * sizes.inner;
+          for (int64_t i = 0; i < sizes.inner; ++i) sums[row * sizes.inner + i] += from[i];
+        }
+      }
+      if constexpr (kIsHalf<T>) {
+        for (int64_t i = begin * sizes.inner; i < end * sizes.inner; ++i)
+          table.as<T>()[i] = T(sums[i]);
+      }
+    });
+  });
+  return absl::OkStatus();
+}
+
+}  // namespace tessera::internal::cpu

@@ -1,0 +1,93 @@
+// Feeds the elementwise loops, which know only adjacent elements, with broadcast operands.
+#include <algorithm>
+
+#include "tessera/ops/cpu/copy.h"
+#include "tessera/ops/cpu/each.h"
+#include "tessera/ops/cpu/map_loops.h"
+#include "tessera/ops/kernels/entry_points.h"
+
+namespace tessera::internal::cpu {
+namespace {
+
+// Elements of a broadcast operand that are laid out at a time. They stay in the first-level cache.
+constexpr int64_t kChunk = 512;
+// Rows of this length repay a call of their own.
+constexpr int64_t kLongRow = 64;
+
+const void* At(const TensorView& view, int64_t element) {
+  return view.as<char>() + element * SizeOf(view.dtype);
+}
+
+void MapRange(MapLoop loop, const Walk& walk, const KernelContext& c, int64_t begin, int64_t end) {
+  alignas(64) int64_t buffers[Walk::kMaxOperands][kChunk];
+  int64_t repeated[Walk::kMaxOperands] = {-1, -1, -1};  // The element that fills each buffer.
+  const bool by_rows = walk.inner() >= kLongRow;
+  const auto arity = static_cast<int>(c.inputs.size());
+  bool buffered = !by_rows;
+  for (int k = 0; k < arity; ++k) buffered |= walk.inner_stride(k) == 0;
+  for (int64_t count = 0; begin < end; begin += count) {
+    count = by_rows ? std::min(end - begin, walk.inner() - begin % walk.inner()) : end - begin;
+    if (buffered) count = std::min(count, kChunk);
+    int64_t offsets[Walk::kMaxOperands];
+    walk.Offsets(begin, offsets);
+    const void* inputs[Walk::kMaxOperands];
+    for (int k = 0; k < arity; ++k) {
+      const TensorView& input = c.input(k);
+      inputs[k] = buffers[k];
+      if (input.size() == c.output().size() || (by_rows && walk.inner_stride(k) == 1)) {
+        inputs[k] = At(input, offsets[k]);
+      } else if (!by_rows) {
+        Expand(walk, k, input, begin, count, buffers[k]);
+      } else if (std::exchange(repeated[k], offsets[k]) != offsets[k]) {
+        Expand(walk, k, input, begin - begin % walk.inner(), std::min(kChunk, walk.inner()),
+               buffers[k]);
+      }
+    }
+    loop(inputs, const_cast<void*>(At(c.output(), begin)), count, c.fault);
+  }
+}
+
+[[gnu::noinline]] void MapInPieces(MapLoop loop, int64_t grain, const KernelContext& c) {
+  // Pieces of 64 elements keep each thread's vectors aligned.
+  const int64_t size = c.output().size();
+  if (size == 0) return;
+  const Walk walk = ElementwiseWalk(c);
+  c.ParallelFor((size + 63) / 64, grain / 64, [&](int64_t begin, int64_t end) {
+    MapRange(loop, walk, c, begin * 64, std::min(size, end * 64));
+  });
+}
+
+template <typename List, typename... Heavy>
+constexpr uint32_t MaskOf() {
+  return (
+      (List::template kIndexOf<Heavy> < List::kSize ? 1U << List::template kIndexOf<Heavy> : 0) |
+      ...);
+}
+
+}  // namespace
+
+template <typename List>
+absl::Status Map(int index, const KernelContext& context) {
+  constexpr uint32_t kHeavy = MaskOf<List, ExpOp, LogOp, TanhOp, SigmoidOp, ErfOp, GeluOp, SqrtOp,
+                                     RsqrtOp, PowOp, FloorModOp>();
+  static const MapLoops loops = ChooseMapLoops().Of(List());
+  const MapLoop loop = loops[index][static_cast<int>(context.inputs.back()->dtype)];
+  const int64_t grain = (kHeavy >> index) & 1 ? kGrain / 4 : kGrain;
+  const int64_t size = context.output().size();
+  const void* inputs[Walk::kMaxOperands];
+  bool plain = size <= grain;
+  for (size_t k = 0; k < context.inputs.size(); ++k) {
+    inputs[k] = context.input(k).data;
+    plain &= context.input(k).size() == size;
+  }
+  plain ? loop(inputs, context.output().data, size, context.fault)
+        : MapInPieces(loop, grain, context);
+  return absl::OkStatus();
+}
+
+template absl::Status Map<UnaryOps>(int, const KernelContext&);
+template absl::Status Map<ArithmeticOps>(int, const KernelContext&);
+template absl::Status Map<LogicOps>(int, const KernelContext&);
+template absl::Status Map<CastOps>(int, const KernelContext&);
+
+}  // namespace tessera::internal::cpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tessera/ops/kernels/elementwise.h"
+
+namespace tessera::internal::cpu {
+
+// Applies one op at one dtype to `count` adjacent elements. `out` may be one of the inputs.
+using MapLoop = void (*)(const void* const* inputs, void* out, int64_t count, const FaultSink&);
+using MapLoops = const MapLoop (*)[kDTypeCount];
+
+struct AllMapLoops {
+  MapLoops Of(UnaryOps) const { return unary; }
+  MapLoops Of(ArithmeticOps) const { return arithmetic; }
+  MapLoops Of(LogicOps) const { return logic; }
+  MapLoops Of(CastOps) const { return cast; }
+
+  MapLoops unary, arithmetic, logic, cast;
+};
+
+// For the best instruction set that this processor has.
+AllMapLoops ChooseMapLoops();
+
+}  // namespace tessera::internal::cpu
