@@ -1,0 +1,24 @@
+#include "tessera/collective/call.h"
+
+#include "tessera/base/status.h"
+#include "tessera/runtime/placer.h"
+
+namespace tessera::internal {
+
+void Call::Finish(const absl::Status& status) {
+  const Outputs held = std::exchange(operands, {});
+  const Outputs pending = std::exchange(results, {});
+  if (pending.empty()) return;
+  std::shared_ptr<Failure> cause;
+  for (const Tensor& operand : held) {
+    if (cause == nullptr) cause = FirstFailure({&operand});
+  }
+  if (cause == nullptr && !status.ok()) {
+    cause = NewFailure(device.get(),
+                       At(absl::StrCat(NameOf(request.collective), " on ", device->title()),
+                          failure.ok() ? status : failure));
+  }
+  for (const Tensor& result : pending) Resolve(*ImplOf(result), cause);
+}
+
+}  // namespace tessera::internal

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "tessera/collective/matcher.h"
+#include "tessera/runtime/op_def.h"
+#include "tessera/runtime/tensor_impl.h"
+
+namespace tessera::internal {
+
+// A member's call in its own process: the Arrival, with the tensors behind it.
+struct Call : Arrival {
+  // Resolves the results, if that has not been done, and lets go of all tensors.
+  void Finish(const absl::Status& status);
+
+  DeviceRef device{};
+  Outputs operands{};
+  Outputs results{};
+  // Its operands are no longer pending, and its results have storage, or `failure` says why not.
+  bool ready = false;
+};
+
+// In rank order.
+using Calls = std::vector<std::shared_ptr<Call>>;
+
+}  // namespace tessera::internal

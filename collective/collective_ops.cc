@@ -1,0 +1,167 @@
+#include "tessera/collective/collective_ops.h"
+
+#include <algorithm>
+
+#include "tessera/collective/rendezvous.h"
+#include "tessera/ops/families.h"
+#include "tessera/ops/kernels/entry_points.h"
+#include "tessera/runtime/placer.h"
+
+namespace tessera::internal {
+namespace {
+
+constexpr auto kLongestTimeout = std::chrono::days(365);
+
+// Whether the call can meet its peers at all, if only to tell them that it has failed.
+absl::Status CheckAddress(const Request& request, const Device& device) {
+  if (request.group_size < 1 || request.group_size > kMaxCombined) {
+    return Invalid("group_size is ", request.group_size, ". Give 1 to ", kMaxCombined, ".");
+  }
+  if (request.timeout.count() <= 0 || request.timeout > kLongestTimeout) {
+    return Invalid("the timeout is ", request.timeout.count(), " ms. Give more than 0 and at most ",
+                   "a year: every wait has a deadline.");
+  }
+  if (!request.devices.empty() && std::ranges::count(request.devices, MemberNumber(device)) == 0) {
+    return Invalid("that device is not in the Group. Call it on one of Group::devices().");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOptions(const Request& request) {
+  if (request.has_bad_hint) {
+    return Invalid("the communication_hint is unknown. Use \"auto\", \"ring\" or \"nccl\".");
+  }
+  if (static_cast<unsigned>(request.merge) > 3 || static_cast<unsigned>(request.final) > 1) {
+    return Invalid("the merge op or the final op is unknown. Use a named value of its enum.");
+  }
+  if (request.root < -1 || request.root >= request.group_size) {
+    return Invalid("the root is no rank. Give 0 to ", request.group_size - 1, ".");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Shape> ResultShape(const Request& request, const Shape& shape) {
+  const Collective collective = request.collective;
+  if (collective == Collective::kAllReduce || collective == Collective::kBroadcast) return shape;
+  TESSERA_RETURN_IF_ERROR(CheckAxis(0, shape.rank()).status());
+  Ints dims = DimsOf(shape);
+  if (collective == Collective::kAllGather) {
+    if (__builtin_mul_overflow(dims[0], request.group_size, &dims[0])) dims[0] = INT64_MAX;
+  } else if (dims[0] % request.group_size != 0) {
+    return Invalid("its first axis does not split among ", request.group_size,
+                   " members. Pad it to a multiple of the group size.");
+  } else if (collective == Collective::kReduceScatter) {
+    dims[0] /= request.group_size;
+  }
+  return Shape(dims);
+}
+
+absl::Status Infer(ShapeContext& c) {
+  const Request request = Request::FromAttrs(c.attrs);
+  TESSERA_RETURN_IF_ERROR(CheckAddress(request, c.device));
+  TESSERA_RETURN_IF_ERROR(CheckOptions(request));
+  if (request.collective == Collective::kBarrier) return c.AddOutput(DType::kBool, {0});
+  for (const TensorView* input : c.inputs) {
+    if (request.collective <= Collective::kReduceScatter && input->dtype == DType::kBool) {
+      return Invalid("it does not take bool. Cast to one of ", kNumericTypes.ToString(), ".");
+    }
+    TESSERA_ASSIGN_OR_RETURN(const Shape shape, ResultShape(request, input->shape));
+    TESSERA_RETURN_IF_ERROR(c.AddOutput(input->dtype, shape));
+  }
+  return absl::OkStatus();
+}
+
+void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
+  auto call = std::make_shared<Call>(Arrival{.id = {.device = MemberNumber(device)},
+                                             .name = device.title(),
+                                             .device_type = device.type(),
+                                             .request = Request::FromAttrs(attrs)});
+  if (!CheckAddress(call->request, device).ok()) return;
+  call->device = &device;
+  if (const std::shared_ptr<Failure> failure = FirstFailure({&outputs[0]})) {
+    call->failure = failure->status;
+  } else {
+    call->results = outputs;
+    for (const Tensor* input : inputs) {
+      call->operands.push_back(*input);
+      call->inputs.push_back({input->dtype(), input->shape()});
+    }
+  }
+  device.runtime().Get<Rendezvous>().Submit(std::move(call));
+}
+
+// The gradient of the sum of all members' losses. Every member must take it.
+Gradients Gradient(const GradientContext& c) {
+  Request request = Request::FromAttrs(c.attrs);
+  request.instance_key += kGradientKeyStep;
+  const Collective forward = request.collective;
+  const MergeOp merge = std::exchange(request.merge, MergeOp::kAdd);
+  const auto issue = [&](Collective collective, FinalOp final, absl::Span<const Tensor> tensors) {
+    Request backward = request;
+    backward.collective = collective;
+    backward.final = final;
+    backward.root = -1;
+    const Outputs results = Issue(backward, tensors);
+    return Gradients(results.begin(), results.end());
+  };
+  Gradients dy(c.upstream.begin(), c.upstream.end());
+  for (size_t i = 0; i < dy.size(); ++i) {
+    if (dy[i].is_null()) dy[i] = ZerosLike(c.outputs[i]);
+  }
+  if (forward == Collective::kAllGather) return issue(Collective::kReduceScatter, FinalOp::kId, dy);
+  if (forward == Collective::kAllToAll) return issue(forward, FinalOp::kId, dy);
+  if (forward == Collective::kBroadcast) {
+    const Tensor sum = issue(Collective::kAllReduce, FinalOp::kId, dy)[0];
+    return {request.is_source ? sum : ZerosLike(sum)};
+  }
+  Gradients dx = forward == Collective::kAllReduce
+                     ? issue(forward, FinalOp::kId, dy)
+                     : issue(Collective::kAllGather, FinalOp::kId, dy);
+  for (size_t i = 0; i < dx.size(); ++i) {
+    const Tensor& x = c.inputs[i];
+    if (!kFloatingTypes.contains(x.dtype())) continue;
+    if (request.final == FinalOp::kDiv) dx[i] = dx[i] / request.group_size;
+    if (merge == MergeOp::kAdd) continue;
+    const auto merged = [&](const Tensor& tensor, MergeOp op) {
+      request.merge = op;
+      return issue(Collective::kAllReduce, FinalOp::kId, {&tensor, 1})[0];
+    };
+    if (merge == MergeOp::kMul) {
+      // The product of the other members' values, which dividing would lose at a zero.
+      const Tensor zero = Cast(Equal(x, 0), x.dtype());
+      const Tensor others = merged(x + zero, merge) / (x + zero);
+      dx[i] = Select(Equal(merged(zero, MergeOp::kAdd), zero), others * dx[i], 0);
+    } else {
+      // Equal extremes share the gradient.
+      const Tensor hit = Cast(Equal(x, merged(x, merge)), x.dtype());
+      dx[i] = hit / merged(hit, MergeOp::kAdd) * dx[i];
+    }
+  }
+  return dx;
+}
+
+constexpr OpDef Define(std::string_view name, int inputs = 1) {
+  return {.name = name,
+          .min_inputs = inputs,
+          .max_inputs = OpDef::kAnyCount,
+          .outputs_attr = "outputs",
+          .infer = Infer,
+          .gradient = Gradient,
+          .join = Join};
+}
+
+// In the order of Collective.
+constexpr OpDef kOps[] = {Define("AllReduce"), Define("ReduceScatter"), Define("AllGather"),
+                          Define("AllToAll"),  Define("Broadcast"),     Define("Barrier", 0)};
+
+}  // namespace
+
+int MemberNumber(const Device& device) { return device.index() + (device.is_cpu() ? 0 : 1 << 24); }
+
+Outputs Issue(const Request& request, absl::Span<const Tensor> inputs) {
+  Attrs attrs = request.ToAttrs();
+  if (inputs.size() > 1) attrs.Set("outputs", std::ssize(inputs));
+  return RunAll(kOps[static_cast<int>(request.collective)], Pointers(inputs), attrs);
+}
+
+}  // namespace tessera::internal

@@ -1,0 +1,15 @@
+// The collectives as ops, so that tapes and Functions see them like any other.
+#pragma once
+
+#include "tessera/collective/request.h"
+#include "tessera/runtime/op_def.h"
+
+namespace tessera::internal {
+
+// Orders the members of a process, and tells a CPU from the accelerator of the same number.
+int MemberNumber(const Device& device);
+
+// One output for each input; Barrier has one and no input.
+Outputs Issue(const Request& request, absl::Span<const Tensor> inputs);
+
+}  // namespace tessera::internal

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tessera/collective/collective.h"
+
+namespace tessera {
+namespace internal {
+struct GroupState;
+}  // namespace internal
+
+// A fixed set of devices whose collectives need no keys: each member's nth call meets the others'
+// nth. The member that calls is the device on which the op is placed. Copies are the same group.
+class Group {
+ public:
+  // `devices` are names or labels of one type.
+  static absl::StatusOr<Group> Create(
+      Context& context, const std::vector<std::string>& devices,
+      std::chrono::milliseconds timeout = kDefaultCollectiveTimeout);
+
+  int size() const;
+  // This process's members, in rank order.
+  const std::vector<std::string>& devices() const;
+  // "in-process".
+  std::string_view transport() const;
+
+  // As the functions of the same names.
+  Tensor AllReduce(const Tensor& input, MergeOp merge = MergeOp::kAdd,
+                   FinalOp final = FinalOp::kId) const;
+  std::vector<Tensor> AllReduce(absl::Span<const Tensor> inputs, MergeOp merge = MergeOp::kAdd,
+                                FinalOp final = FinalOp::kId) const;
+  Tensor ReduceScatter(const Tensor& input, MergeOp merge = MergeOp::kAdd,
+                       FinalOp final = FinalOp::kId) const;
+  Tensor AllGather(const Tensor& input) const;
+  Tensor AllToAll(const Tensor& input) const;
+  Tensor Broadcast(const Tensor& input, int root_rank) const;
+  Tensor Barrier() const;
+  void Abort(std::string_view reason) const;
+
+ private:
+  explicit Group(std::shared_ptr<const internal::GroupState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const internal::GroupState> state_;
+};
+
+}  // namespace tessera

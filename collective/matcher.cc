@@ -1,0 +1,217 @@
+#include "tessera/collective/matcher.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "tessera/base/status.h"
+
+namespace tessera::internal {
+namespace {
+
+constexpr auto kTombstoneLife = std::chrono::seconds(60);
+constexpr size_t kMostTombstones = 4096;
+
+std::string GroupName(const Request& request) {
+  return request.group_key >= kFirstGroupHandleKey ? "its Group"
+                                                   : absl::StrCat("group ", request.group_key);
+}
+
+std::string Describe(const TensorTypes& inputs) {
+  return absl::StrJoin(inputs, ", ", [](std::string* out, const TensorType& type) {
+    absl::StrAppend(out, DTypeName(type.dtype), type.shape.ToString());
+  });
+}
+
+absl::Status CheckAgreement(const Arrival& first, const Arrival& next) {
+  const auto differ = [&](std::string_view what, const auto& of_first, const auto& of_next) {
+    return Invalid("the members disagree on the ", what, ": ", first.name, " has ", of_first,
+                   ", but ", next.name, " has ", of_next,
+                   ". Make every member issue the same collectives in the same order.");
+  };
+  const Request& a = first.request;
+  const Request& b = next.request;
+  constexpr std::string_view kMerges[] = {"Add", "Mul", "Max", "Min"};
+  constexpr std::string_view kFinals[] = {"Id", "Div"};
+  if (a.collective != b.collective) return differ("op", NameOf(a.collective), NameOf(b.collective));
+  if (first.inputs != next.inputs) {
+    return differ("dtype or shape", Describe(first.inputs), Describe(next.inputs));
+  }
+  if (a.merge != b.merge) {
+    return differ("merge op", kMerges[static_cast<int>(a.merge)],
+                  kMerges[static_cast<int>(b.merge)]);
+  }
+  if (a.final != b.final) {
+    return differ("final op", kFinals[static_cast<int>(a.final)],
+                  kFinals[static_cast<int>(b.final)]);
+  }
+  return a.root != b.root ? differ("root", a.root, b.root) : absl::OkStatus();
+}
+
+// `members` is complete and in rank order.
+absl::Status SettleSource(const Arrivals& members) {
+  if (members[0]->request.collective != Collective::kBroadcast) return absl::OkStatus();
+  std::vector<std::string> sources;
+  for (int rank = 0; rank < std::ssize(members); ++rank) {
+    Request& request = members[rank]->request;
+    if (request.root >= 0) request.is_source = request.root == rank;
+    if (request.is_source) sources.push_back(members[rank]->name);
+  }
+  if (sources.size() == 1) return absl::OkStatus();
+  return Invalid("the members disagree on the root: ",
+                 sources.empty() ? "none" : "each of " + absl::StrJoin(sources, ", "),
+                 " is the source. Make exactly one the source.");
+}
+
+}  // namespace
+
+bool Matcher::Round::Has(MemberId id) const {
+  return std::ranges::any_of(members, [&](const auto& member) { return member->id == id; });
+}
+
+bool Matcher::RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Clock::time_point now,
+                              Verdicts& verdicts) {
+  const auto found = tombstones_.find(arrival->request.group_key);
+  if (found == tombstones_.end()) return false;
+  Tombstone& tombstone = found->second;
+  if (now > tombstone.expiry || std::ssize(tombstone.told) >= tombstone.size ||
+      std::ranges::count(tombstone.told, arrival->id) > 0) {
+    tombstones_.erase(found);
+    return false;
+  }
+  tombstone.told.push_back(arrival->id);
+  verdicts.push_back({At("its group had already failed", tombstone.cause), {arrival}});
+  return true;
+}
+
+absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
+  const Request& request = arrival.request;
+  if (group.members.empty()) {
+    group = {request.group_size, arrival.name, arrival.device_type, {}, {}};
+  }
+  if (request.group_size != group.size) {
+    return Error(absl::StatusCode::kInternal, arrival.name, " is joining ", GroupName(request),
+                 " with size ", request.group_size, ", but that group has size ", group.size,
+                 ", as ", group.founder, " stated. Give every member the same group_size, or use ",
+                 "another group_key.");
+  }
+  if (arrival.device_type != group.device_type) {
+    return Invalid(arrival.name, " is joining ", GroupName(request), ", but ", group.founder,
+                   " is of another type. Use devices of one type in a group.");
+  }
+  if (group.members.contains(arrival.id)) return absl::OkStatus();
+  if (std::ssize(group.members) == group.size) {
+    return Invalid(arrival.name, " is joining ", GroupName(request), ", which has its ", group.size,
+                   " members already. Use another group_key for another set of devices.");
+  }
+  group.members[arrival.id] = arrival.name;
+  return absl::OkStatus();
+}
+
+void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verdicts& verdicts) {
+  if (RejectLatecomer(arrival, now, verdicts)) return;
+  const Request& request = arrival->request;
+  Group& group = groups_[request.group_key];
+  if (const absl::Status refusal = Admit(group, *arrival); !refusal.ok()) {
+    return Dissolve(request.group_key, refusal, arrival, now, verdicts);
+  }
+
+  // A member joins rounds in order, so those that have it come first.
+  const auto instance = group.instances.try_emplace(request.instance_key).first;
+  std::deque<Round>& rounds = instance->second;
+  const auto open = std::ranges::partition_point(
+      rounds, [&](const Round& round) { return round.Has(arrival->id); });
+  Round& round = open == rounds.end() ? rounds.emplace_back() : *open;
+  round.deadline = std::min(round.deadline, now + request.timeout);
+  round.members.push_back(arrival);
+  const bool complete = std::ssize(round.members) == group.size;
+
+  if (!round.failure.ok()) {
+    verdicts.push_back({round.failure, {arrival}});
+  } else {
+    round.failure = arrival->failure.ok() ? CheckAgreement(*round.members[0], *arrival)
+                                          : At(arrival->name + " failed", arrival->failure);
+    if (complete && round.failure.ok()) {
+      std::ranges::sort(round.members, {}, [](const auto& member) { return member->id; });
+      round.failure = SettleSource(round.members);
+    }
+    if (complete || !round.failure.ok()) verdicts.push_back({round.failure, round.members});
+  }
+  if (!complete) return;
+  rounds.pop_front();
+  if (rounds.empty()) group.instances.erase(instance);
+}
+
+void Matcher::Dissolve(int64_t group_key, const absl::Status& cause,
+                       std::shared_ptr<Arrival> culprit, Clock::time_point now,
+                       Verdicts& verdicts) {
+  const Group group = std::move(groups_.extract(group_key).mapped());
+  Verdict verdict = {cause, {}};
+  Tombstone tombstone = {cause, {}, group.size, now + kTombstoneLife};
+  const auto tell = [&](const std::shared_ptr<Arrival>& member, bool knows) {
+    if (!knows) verdict.members.push_back(member);
+    if (std::ranges::count(tombstone.told, member->id) == 0) tombstone.told.push_back(member->id);
+    tombstone.size = std::max(tombstone.size, member->request.group_size);
+  };
+  if (culprit != nullptr) tell(culprit, false);
+  for (const auto& [key, rounds] : group.instances) {
+    for (const Round& round : rounds) {
+      for (const auto& member : round.members) tell(member, !round.failure.ok());
+    }
+  }
+  verdicts.push_back(std::move(verdict));
+  if (tombstones_.size() == kMostTombstones) tombstones_.erase(tombstones_.begin());
+  if (!tombstone.told.empty()) tombstones_[group_key] = std::move(tombstone);
+}
+
+absl::Status Matcher::Timeout(const Group& group, const Round& round) {
+  std::vector<std::string> present;
+  std::vector<std::string> absent;
+  for (const auto& [id, name] : group.members) (round.Has(id) ? present : absent).push_back(name);
+  auto waited = round.members[0]->request.timeout;
+  for (const auto& member : round.members) waited = std::min(waited, member->request.timeout);
+  const Request& request = round.members[0]->request;
+  return Error(
+      absl::StatusCode::kDeadlineExceeded, "after ", waited.count(), " ms, only ", present.size(),
+      " of the ", group.size, " members of ", GroupName(request), " had joined",
+      request.group_key >= kFirstGroupHandleKey ? ""
+                                                : absl::StrCat(" instance ", request.instance_key),
+      ": ", absl::StrJoin(present, ", "),
+      absent.empty() ? "" : ". Missing: ", absl::StrJoin(absent, ", "),
+      ". Check that each member makes the call, with the same keys, or raise the timeout.");
+}
+
+Clock::time_point Matcher::Expire(Clock::time_point now, Verdicts& verdicts) {
+  Clock::time_point next = Clock::time_point::max();
+  std::map<int64_t, absl::Status> overdue;
+  for (const auto& [group_key, group] : groups_) {
+    for (const auto& [instance_key, rounds] : group.instances) {
+      for (const Round& round : rounds) {
+        if (round.deadline > now) {
+          next = std::min(next, round.deadline);
+        } else if (!overdue.contains(group_key)) {
+          overdue[group_key] = Timeout(group, round);
+        }
+      }
+    }
+  }
+  for (const auto& [group_key, cause] : overdue) Dissolve(group_key, cause, nullptr, now, verdicts);
+  return next;
+}
+
+void Matcher::Abort(int64_t group_key, const absl::Status& cause, Clock::time_point now,
+                    Verdicts& verdicts) {
+  if (groups_.contains(group_key)) Dissolve(group_key, cause, nullptr, now, verdicts);
+}
+
+void Matcher::AbortAll(const absl::Status& cause, Verdicts& verdicts) {
+  while (!groups_.empty()) Dissolve(groups_.begin()->first, cause, nullptr, {}, verdicts);
+  tombstones_.clear();
+}
+
+void Matcher::Forget(int64_t group_key) {
+  tombstones_.erase(group_key);
+  const auto found = groups_.find(group_key);
+  if (found != groups_.end() && found->second.instances.empty()) groups_.erase(found);
+}
+
+}  // namespace tessera::internal

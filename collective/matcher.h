@@ -1,0 +1,91 @@
+// Decides which calls belong together and whether they agree. It has no threads, locks or tensors.
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tessera/collective/request.h"
+
+namespace tessera::internal {
+
+using Clock = std::chrono::steady_clock;
+
+struct MemberId {
+  auto operator<=>(const MemberId&) const = default;
+
+  int process = 0;
+  int device = 0;
+};
+
+// One member's call, with its inputs ready or failed.
+struct Arrival {
+  MemberId id;
+  std::string name;  // For messages.
+  std::string device_type;
+  Request request;
+  TensorTypes inputs{};
+  absl::Status failure{};
+};
+using Arrivals = std::vector<std::shared_ptr<Arrival>>;
+
+// If OK, a whole group in rank order, to be launched. Otherwise, calls that must fail.
+struct Verdict {
+  absl::Status status;
+  Arrivals members;
+};
+using Verdicts = std::vector<Verdict>;
+
+class Matcher {
+ public:
+  void Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verdicts& verdicts);
+  // Fails what has waited too long, and returns when to call again.
+  Clock::time_point Expire(Clock::time_point now, Verdicts& verdicts);
+  void Abort(int64_t group_key, const absl::Status& cause, Clock::time_point now,
+             Verdicts& verdicts);
+  void AbortAll(const absl::Status& cause, Verdicts& verdicts);
+  // Drops a group that no call waits in.
+  void Forget(int64_t group_key);
+
+ private:
+  // Everyone's nth call under one pair of keys.
+  struct Round {
+    bool Has(MemberId id) const;
+
+    Arrivals members;
+    Clock::time_point deadline = Clock::time_point::max();
+    // Once set, members fail as they arrive. The round stays, so that later ones stay in step.
+    absl::Status failure;
+  };
+  struct Group {
+    int size = 0;
+    std::string founder;
+    std::string device_type;
+    std::map<MemberId, std::string> members;
+    std::map<int64_t, std::deque<Round>> instances;
+  };
+  // Tells latecomers why their group is gone, until a member that knows uses the key again.
+  struct Tombstone {
+    absl::Status cause;
+    std::vector<MemberId> told;
+    int size = 0;
+    Clock::time_point expiry;
+  };
+
+  bool RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Clock::time_point now,
+                       Verdicts& verdicts);
+  static absl::Status Admit(Group& group, const Arrival& arrival);
+  static absl::Status Timeout(const Group& group, const Round& round);
+  void Dissolve(int64_t group_key, const absl::Status& cause, std::shared_ptr<Arrival> culprit,
+                Clock::time_point now, Verdicts& verdicts);
+
+  std::map<int64_t, Group> groups_;
+  std::map<int64_t, Tombstone> tombstones_;
+};
+
+}  // namespace tessera::internal

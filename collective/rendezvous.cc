@@ -1,0 +1,138 @@
+#include "tessera/collective/rendezvous.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "tessera/base/status.h"
+#include "tessera/collective/in_process.h"
+
+namespace tessera::internal {
+namespace {
+
+absl::Status ClosedError() {
+  return absl::CancelledError(
+      "the Context was destroyed before every member had joined. Sync it first.");
+}
+
+// The operands are no longer pending.
+void Prepare(Call& call) {
+  for (const Tensor& operand : call.operands) {
+    if (ImplOf(operand)->state() == State::kFailed)
+      call.failure.Update(ImplOf(operand)->failure()->status);
+  }
+  for (const Tensor& result : call.results) {
+    if (call.failure.ok())
+      call.failure = AllocateStorage(*ImplOf(result), NameOf(call.request.collective));
+  }
+}
+
+}  // namespace
+
+Rendezvous::Lane Rendezvous::LaneOf(const Call& call) {
+  return {call.id.device, call.request.group_key, call.request.instance_key};
+}
+
+void Rendezvous::Submit(std::shared_ptr<Call> call) {
+  const bool pending = std::ranges::any_of(call->operands, [](const Tensor& operand) {
+    return ImplOf(operand)->state() == State::kPending;
+  });
+  if (!pending) Prepare(*call);
+  std::unique_lock lock(mutex_);
+  call->ready = !pending;
+  if (pending || held_.contains(LaneOf(*call))) {
+    held_[LaneOf(*call)].push_back(call);
+    lock.unlock();
+    if (pending) WhenResolved(Outputs(call->operands), [this, call] { Release(call); });
+    return;
+  }
+  Verdicts verdicts;
+  Join(std::move(call), verdicts);
+  lock.unlock();
+  CarryOut(verdicts);
+}
+
+void Rendezvous::Release(const std::shared_ptr<Call>& call) {
+  Prepare(*call);
+  Verdicts verdicts;
+  {
+    const std::lock_guard lock(mutex_);
+    call->ready = true;
+    const auto lane = held_.find(LaneOf(*call));
+    auto& queue = lane->second;
+    for (; !queue.empty() && queue.front()->ready; queue.pop_front()) Join(queue.front(), verdicts);
+    if (queue.empty()) held_.erase(lane);
+  }
+  CarryOut(verdicts);
+}
+
+void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
+  absl::Status refusal = closed_ ? ClosedError() : absl::OkStatus();
+  try {
+    if (!closed_ && !watcher_.joinable()) watcher_ = std::thread([this] { WatchDeadlines(); });
+  } catch (const std::system_error&) {
+    refusal = Exhausted("the system refused a thread to watch its deadline. Raise ulimit -u.");
+  }
+  if (!refusal.ok()) return verdicts.push_back({refusal, {std::move(call)}});
+  const Clock::time_point now = Clock::now();
+  // Most deadlines lie behind one that the watcher already sleeps toward.
+  if (const Clock::time_point deadline = now + call->request.timeout; deadline < next_wake_) {
+    next_wake_ = deadline;
+    wake_.notify_one();
+  }
+  matcher_.Join(std::move(call), now, verdicts);
+}
+
+void Rendezvous::CarryOut(const Verdicts& verdicts) {
+  for (const auto& [verdict, members] : verdicts) {
+    Calls calls;
+    calls.reserve(members.size());
+    for (const auto& member : members) calls.push_back(std::static_pointer_cast<Call>(member));
+    const absl::Status status = verdict.ok() ? RunInProcess(calls) : verdict;
+    for (const auto& call : calls) call->Finish(status);
+  }
+}
+
+void Rendezvous::WatchDeadlines() {
+  std::unique_lock lock(mutex_);
+  while (!closed_) {
+    if (const Clock::time_point wake_at = next_wake_; Clock::now() < wake_at) {
+      wake_.wait_until(lock, std::min(wake_at, Clock::now() + std::chrono::hours(1)));
+      continue;
+    }
+    Verdicts verdicts;
+    next_wake_ = matcher_.Expire(Clock::now(), verdicts);
+    lock.unlock();
+    CarryOut(verdicts);
+    verdicts.clear();
+    lock.lock();
+  }
+}
+
+void Rendezvous::Abort(int64_t group_key, std::string_view reason) {
+  const absl::Status cause = Error(absl::StatusCode::kAborted, "the group was aborted: ", reason);
+  Verdicts verdicts;
+  {
+    const std::lock_guard lock(mutex_);
+    matcher_.Abort(group_key, cause, Clock::now(), verdicts);
+  }
+  CarryOut(verdicts);
+}
+
+void Rendezvous::Forget(int64_t group_key) {
+  const std::lock_guard lock(mutex_);
+  matcher_.Forget(group_key);
+}
+
+void Rendezvous::Close() {
+  Verdicts verdicts;
+  {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    matcher_.AbortAll(ClosedError(), verdicts);
+  }
+  wake_.notify_one();
+  if (watcher_.joinable()) watcher_.join();
+  CarryOut(verdicts);
+}
+
+}  // namespace tessera::internal

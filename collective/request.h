@@ -1,0 +1,51 @@
+// What one member asks of a collective, as plain values.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "tessera/collective/collective.h"
+#include "tessera/runtime/attrs.h"
+
+namespace tessera::internal {
+
+enum class Collective { kAllReduce, kReduceScatter, kAllGather, kAllToAll, kBroadcast, kBarrier };
+std::string_view NameOf(Collective collective);
+
+struct Request {
+  // A request travels through the op table as one attr.
+  Attrs ToAttrs() const;
+  static Request FromAttrs(const Attrs& attrs);
+
+  Collective collective = Collective::kAllReduce;
+  int group_size = 0;
+  // Wider than the user's keys, to leave room for Groups and for gradients.
+  int64_t group_key = 0;
+  int64_t instance_key = 0;
+  std::chrono::milliseconds timeout = kDefaultCollectiveTimeout;
+  MergeOp merge = MergeOp::kAdd;
+  FinalOp final = FinalOp::kId;
+  bool is_source = false;
+  int root = -1;  // If not -1, the source's rank, in place of is_source.
+  // For a Group: the numbers of this process's devices in it.
+  Ints devices{};
+  // A mistake of the caller's that only the shape rule can report.
+  bool has_bad_hint = false;
+};
+
+inline constexpr int64_t kFirstGroupHandleKey = int64_t{1} << 32;
+// A gradient's collectives meet under keys of their own.
+inline constexpr int64_t kGradientKeyStep = int64_t{1} << 33;
+
+struct TensorType {
+  bool operator==(const TensorType&) const = default;
+
+  DType dtype;
+  Shape shape;
+};
+using TensorTypes = absl::InlinedVector<TensorType, 1>;
+
+}  // namespace tessera::internal
