@@ -1,0 +1,104 @@
+#include "tessera/autodiff/variable_state.h"
+
+#include <algorithm>
+
+#include "tessera/base/status.h"
+
+namespace tessera::internal {
+namespace {
+
+bool IsIssued(const Tensor& tensor) { return ImplOf(tensor)->state() == State::kIssued; }
+
+Tensor Checked(Tensor initial) {
+  if (initial.is_null()) return FailedTensor(nullptr, NewFailure(nullptr, initial.status()));
+  if (ImplOf(initial)->state() != State::kSymbolic) return initial;
+  Device* device = ImplOf(initial)->device.get();
+  return FailedTensor(device,
+                      NewFailure(device, Refused("A Variable was made from a value that is "
+                                                 "being traced. Make it outside the Function.")));
+}
+
+}  // namespace
+
+VariableState::VariableState(Tensor initial, bool trainable)
+    : device(initial.is_null() ? nullptr : ImplOf(initial)->device),
+      dtype(initial.dtype()),
+      shape(initial.shape()),
+      trainable(trainable) {
+  values_.push_back(Checked(std::move(initial)));
+}
+
+void VariableState::DropFailedUpdates() {
+  while (values_.size() > 1 && ImplOf(values_.back())->state() == State::kFailed)
+    values_.pop_back();
+  const auto newest = std::find_if(values_.rbegin(), values_.rend(), IsIssued);
+  if (newest != values_.rend()) values_.erase(values_.begin(), newest.base() - 1);
+}
+
+const Tensor& VariableState::Value() {
+  DropFailedUpdates();
+  // The last Function that used the home has gone.
+  if (!home_.is_null() && ImplOf(home_)->references == 1) {
+    if (values_.empty()) values_.push_back(home_);
+    home_ = {};
+    home_is_current_ = false;
+  }
+  if (values_.empty() || (home_is_current_ && !IsIssued(values_.back()))) {
+    absl::StatusOr<Tensor> copy = Duplicate(*ImplOf(home_), *device, "a Variable");
+    values_ = {copy.ok() ? *std::move(copy)
+                         : FailedTensor(device.get(), NewFailure(device.get(), copy.status()))};
+  }
+  return values_.back();
+}
+
+void VariableState::SetValue(Tensor value) {
+  if (IsIssued(value)) {
+    values_.clear();
+  } else {
+    static_cast<void>(Value());
+  }
+  values_.push_back(std::move(value));
+  home_is_current_ = false;
+}
+
+bool VariableState::IsSettled() {
+  DropFailedUpdates();
+  return home_is_current_ || IsIssued(values_.back());
+}
+
+absl::StatusOr<Tensor> VariableState::GoHome() {
+  if (!home_is_current_) {
+    const TensorImpl& value = *ImplOf(values_.back());
+    if (!home_.is_null()) {
+      Stream& stream = device->stream();
+      if (value.size() > 0) {
+        TESSERA_RETURN_IF_ERROR(
+            stream.CopyFrom(stream, ImplOf(home_)->data, value.data, value.bytes()));
+      }
+    } else if (value.IsExclusive()) {
+      home_ = values_.back();
+    } else {
+      TESSERA_ASSIGN_OR_RETURN(home_, Duplicate(value, *device, "a Variable"));
+    }
+  }
+  home_is_current_ = true;
+  values_.clear();
+  return home_;
+}
+
+absl::StatusOr<Tensor> Duplicate(const TensorView& source, Device& device, std::string_view owner) {
+  Tensor copy = NewTensor(&device, source.dtype, source.shape);
+  if (source.size() == 0) return copy;
+  TESSERA_RETURN_IF_ERROR(AllocateStorage(*ImplOf(copy), owner));
+  Stream& stream = device.stream();
+  TESSERA_RETURN_IF_ERROR(stream.CopyFrom(stream, ImplOf(copy)->data, source.data, source.bytes()));
+  return copy;
+}
+
+void AnnounceRead(const VariableRef& variable, const Tensor& snapshot) {
+  for (Recorder* recorder = this_thread.recorder; recorder != nullptr; recorder = recorder->outer) {
+    static_cast<VariableRecorder*>(recorder)->RecordRead(variable, snapshot);
+  }
+}
+
+}  // namespace tessera::internal

@@ -1,0 +1,19 @@
+// All of tessera's C++ API. To learn it, read context.h, tensor.h, device_scope.h and ops.h first.
+#pragma once
+
+#include "tessera/autodiff/function.h"
+#include "tessera/autodiff/tape.h"
+#include "tessera/autodiff/variable.h"
+#include "tessera/collective/collective.h"
+#include "tessera/collective/group.h"
+#include "tessera/config/device_spec.h"
+#include "tessera/ops/ops.h"
+#include "tessera/runtime/context.h"
+#include "tessera/runtime/device_scope.h"
+#include "tessera/runtime/tensor.h"
+
+namespace tessera {
+
+inline constexpr std::string_view kVersion = "0.1.0";
+
+}  // namespace tessera
