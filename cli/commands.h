@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace tessera::cli {
+
+struct Flags {
+  std::string config_path;
+  std::vector<std::string> splits;
+  std::optional<std::string> visible;
+  bool growth = false;
+  std::optional<std::string> emulate_gpus;
+  bool json = false;
+
+  std::optional<std::string> machine_path;
+  std::optional<std::string> tf_proto;  // Empty for standard output.
+
+  std::optional<std::string> watch;
+  int samples = 0;
+  bool csv = false;
+  bool prometheus = false;
+};
+
+// INVALID_ARGUMENT is the user's mistake, for which the command exits with 2.
+absl::Status Devices(const Flags& flags);
+absl::Status ShowPlan(const Flags& flags);
+absl::Status Check(const Flags& flags);
+absl::Status Stats(const Flags& flags);
+
+}  // namespace tessera::cli

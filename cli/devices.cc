@@ -1,0 +1,40 @@
+#include "cli/setup.h"
+#include "tessera/base/status.h"
+#include "tessera/base/table.h"
+#include "tessera/config/selection.h"
+
+namespace tessera::cli {
+namespace {
+
+std::string ComputeOf(const PhysicalDevice& device) {
+  if (!device.cores.empty()) {
+    return absl::StrCat(
+        device.cores.size(), " cores (", internal::FormatNumberList(device.cores), ")",
+        device.threads < std::ssize(device.cores) ? absl::StrCat(", quota of ", device.threads)
+                                                  : "");
+  }
+  if (device.sm_count == 0) return "";
+  return absl::StrCat(
+      device.sm_count, " SMs",
+      device.sm_groups > 0 ? absl::StrCat(" in groups of ", device.sm_granularity) : "");
+}
+
+}  // namespace
+
+absl::Status Devices(const Flags& flags) {
+  TESSERA_ASSIGN_OR_RETURN(const Setup setup, Prepare(flags));
+  if (flags.json) return Print(MachineToJson(setup.machine));
+  std::vector<internal::TableRow> rows = {
+      {"PHYSICAL DEVICE", "MODEL", "MEMORY", "COMPUTE", "UUID"}};
+  for (const PhysicalDevice& device : setup.machine.devices) {
+    rows.push_back({device.name, device.model, FormatBytes(device.memory_bytes), ComputeOf(device),
+                    device.uuid});
+  }
+  std::string text = internal::FormatTable(rows);
+  for (const std::string& note : setup.machine.notes) {
+    absl::StrAppend(&text, "\n", note, "\nTo work without one, add --emulate-gpus 2x16GiB.\n");
+  }
+  return Print(text);
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,127 @@
+// The `tessera` command: its flags and its exit status.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <map>
+
+#include "cli/commands.h"
+#include "tessera/base/suggest.h"
+#include "tessera/tessera.h"
+
+namespace tessera::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+
+constexpr char kExamples[] = R"(Examples:
+  tessera devices
+  tessera check --split CPU:0=2
+  tessera check --split GPU:0=1GiB,1GiB
+  tessera check --emulate-gpus 4x16GiB --split 'GPU:*=2x4GiB'
+  tessera plan robot.json --machine robot-devices.json
+  tessera plan --split GPU:0=2GiB,8GiB --tf-proto config.pb
+  tessera stats --watch 1s
+
+Environment:
+  TESSERA_CONFIG is the default CONFIG, and TESSERA_EMULATE_GPUS the default --emulate-gpus.
+
+Exit status:
+  0 for success, 2 for a bad flag or config, 1 for any other failure.)";
+
+using Command = absl::Status (*)(const Flags&);
+
+CLI::App* AddCommand(CLI::App& app, const char* name, const char* purpose, Flags& flags) {
+  CLI::App* command = app.add_subcommand(name, purpose);
+  command->add_option("CONFIG", flags.config_path,
+                      "A config as JSON or text proto, or TensorFlow's ConfigProto");
+  command
+      ->add_option("--split", flags.splits,
+                   "Split a device: CPU:0=4, GPU:0=2GiB,8GiB or GPU:*=2x25%")
+      ->allow_extra_args(false)
+      ->type_name("DEVICE=SLICES");
+  command->add_option("--visible", flags.visible, "Hide all GPUs but these: GPU:0,GPU:2")
+      ->type_name("LIST");
+  command->add_flag("--growth", flags.growth, "Turn memory growth on for GPUs that are not split");
+  command
+      ->add_option("--emulate-gpus", flags.emulate_gpus,
+                   "Use emulated GPUs in place of real ones: 4x16GiB")
+      ->type_name("SIZES");
+  command->add_flag("--json", flags.json, "Print only JSON");
+  return command;
+}
+
+std::map<const CLI::App*, Command> DefineCommands(CLI::App& app, Flags& flags) {
+  CLI::App* devices = AddCommand(app, "devices", "List the physical devices", flags);
+  CLI::App* plan = AddCommand(
+      app, "plan", "Show the logical devices that a config gives, allocating nothing", flags);
+  plan->add_option("--machine", flags.machine_path,
+                   "Plan for the machine that `devices --json` described")
+      ->type_name("FILE")
+      ->excludes("--emulate-gpus");
+  plan->add_option_function<std::string>(
+          "--tf-proto", [&](const std::string& path) { flags.tf_proto = path; },
+          "Write TensorFlow's ConfigProto: binary to FILE.pb, else text; without FILE, print it")
+      ->expected(0, 1)
+      ->type_name("[FILE]");
+  CLI::App* check = AddCommand(
+      app, "check", "Start the devices, all-reduce across them, and verify the values", flags);
+  CLI::App* stats = AddCommand(
+      app, "stats", "Show telemetry, the processes on each card, and pool counters", flags);
+  stats->add_option("--watch", flags.watch, "Repeat at this interval: 1s")->type_name("INTERVAL");
+  stats->add_option("--samples", flags.samples, "With --watch, stop after this many")
+      ->check(CLI::PositiveNumber)
+      ->needs("--watch");
+  stats->add_flag("--csv", flags.csv, "Print CSV")->excludes("--json");
+  stats->add_flag("--prometheus", flags.prometheus, "Print Prometheus metrics")
+      ->excludes("--json", "--csv");
+  return {{devices, Devices}, {plan, ShowPlan}, {check, Check}, {stats, Stats}};
+}
+
+int Fail(int exit_status, std::string_view message) {
+  std::fprintf(stderr, "tessera: %.*s\n", static_cast<int>(message.size()), message.data());
+  return exit_status;
+}
+
+// For the first word that nothing took.
+std::string ExplainExtra(const CLI::App& app) {
+  const std::string word = app.remaining(true).front();
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  std::vector<std::string> choices;
+  if (word.starts_with('-')) {
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->nonpositional()) choices.push_back(option->get_name());
+    }
+    return "unknown flag " + internal::Quoted(word) + ". " +
+           internal::Suggest(word.substr(0, word.find('=')), choices);
+  }
+  if (&command != &app)
+    return "unexpected " + internal::Quoted(word) + ". Give one CONFIG at most.";
+  for (const CLI::App* known : app.get_subcommands(nullptr)) choices.push_back(known->get_name());
+  return "unknown command " + internal::Quoted(word) + ". " + internal::Suggest(word, choices);
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Splits GPUs and CPUs into virtual devices with enforced budgets.", "tessera");
+  app.set_version_flag("--version", "tessera " + std::string(kVersion));
+  app.footer(kExamples);
+  app.get_formatter()->enable_footer_formatting(false);
+  app.require_subcommand(0, 1);
+  Flags flags;
+  const std::map<const CLI::App*, Command> commands = DefineCommands(app, flags);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    if (!app.remaining(true).empty()) return Fail(kBadInput, ExplainExtra(app));
+    return Fail(kBadInput, std::string(error.what()) + ". Run tessera --help for examples.");
+  }
+  if (app.get_subcommands().empty()) return Fail(kBadInput, "name a command.\n" + app.help());
+  const absl::Status status = commands.at(app.get_subcommands().front())(flags);
+  if (status.ok()) return 0;
+  return Fail(absl::IsInvalidArgument(status) ? kBadInput : kFailure, status.message());
+}
+
+}  // namespace
+}  // namespace tessera::cli
+
+int main(int argc, char** argv) { return tessera::cli::Main(argc, argv); }

@@ -1,0 +1,86 @@
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "absl/strings/match.h"
+#include "cli/setup.h"
+#include "tessera/base/status.h"
+#include "tessera/base/table.h"
+#include "tessera/base/text_file.h"
+#include "tessera/config/any_config.h"
+#include "tessera/runtime/device_json.h"
+
+namespace tessera::cli {
+namespace {
+
+using internal::Invalid;
+using internal::Json;
+
+absl::Status WriteTfProto(const Setup& setup, const std::string& given) {
+  TESSERA_ASSIGN_OR_RETURN(const TfExport exported, ExportTfConfig(setup.config, setup.machine));
+  for (const std::string& note : exported.notes) std::fprintf(stderr, "note: %s\n", note.c_str());
+  if (given.empty() || given == "-")
+    return Print(exported.config.Serialize(TfConfig::Format::kText));
+  const std::string path = internal::UserPath(given);
+  if (std::error_code unused; std::filesystem::is_regular_file(path, unused)) {
+    const std::string old = internal::ReadFile(path).value_or("unreadable");
+    if (!old.empty() && !internal::IsTfConfigFile(path, old)) {
+      return Invalid("--tf-proto would overwrite ", path,
+                     ", which is no ConfigProto. Name another ",
+                     "file, or put a config before the flag.");
+    }
+  }
+  std::ofstream file(path, std::ios::binary);
+  file << exported.config.Serialize(TfConfig::FormatOf(path));
+  file.close();
+  if (file) return absl::OkStatus();
+  return internal::Refused("cannot write ", path, ": ", std::strerror(errno),
+                           ". Name a file in a folder that you may write to.");
+}
+
+std::string AsJson(const DevicePlan& plan) {
+  Json json = {{"logical_devices", Json::array()}, {"unclaimed", Json::array()}};
+  for (const LogicalDevice& device : plan.logical_devices) {
+    json["logical_devices"].push_back(internal::ToJson(device));
+  }
+  for (const Unclaimed& left : plan.unclaimed) {
+    json["unclaimed"].push_back({{"physical_device", left.physical_device},
+                                 {"memory_bytes", left.memory_bytes},
+                                 {"sm_count", left.sm_count}});
+  }
+  return internal::Dump(json, 2);
+}
+
+std::string AsTable(const DevicePlan& plan) {
+  std::vector<internal::TableRow> rows = {{"LEFT ON", "UNRESERVED MEMORY", "UNGRANTED SMS"}};
+  for (const Unclaimed& left : plan.unclaimed) {
+    if (absl::StrContains(left.physical_device, ":CPU:")) continue;
+    rows.push_back(
+        {left.physical_device, FormatBytes(left.memory_bytes), absl::StrCat(left.sm_count)});
+  }
+  return DeviceTable(plan.logical_devices) +
+         (rows.size() > 1 ? "\n" + internal::FormatTable(rows) : "");
+}
+
+}  // namespace
+
+absl::Status ShowPlan(const Flags& given) {
+  Flags flags = given;
+  // In `--tf-proto config.json`, the file can only be the config.
+  if (flags.tf_proto && flags.config_path.empty() &&
+      absl::EndsWithIgnoreCase(*flags.tf_proto, ".json")) {
+    flags.config_path = std::exchange(*flags.tf_proto, "");
+  }
+  const bool proto_is_output = flags.tf_proto == "" || flags.tf_proto == "-";
+  if (proto_is_output && flags.json) {
+    return Invalid("--json and --tf-proto both want standard output. Give --tf-proto a file.");
+  }
+  TESSERA_ASSIGN_OR_RETURN(const Setup setup, Prepare(flags));
+  if (flags.tf_proto) TESSERA_RETURN_IF_ERROR(WriteTfProto(setup, *flags.tf_proto));
+  return proto_is_output ? absl::OkStatus()
+                         : Print(flags.json ? AsJson(setup.plan) : AsTable(setup.plan));
+}
+
+}  // namespace tessera::cli

@@ -1,0 +1,80 @@
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "tessera/base/text_file.h"
+#include "tests/conformance/replay.h"
+
+namespace tessera::conformance {
+namespace {
+
+void Replay(const Json& test, const Settings& settings) {
+  const std::string kind = test.value("kind", "");
+  if (test.contains("machine")) return ReplayConfig(test);
+  if (test.contains("file")) return ReplayConfigProto(test, settings);
+  if (test.contains("members")) return ReplayCollective(test, settings);
+  if (test.contains("target")) return ReplayGradient(test, settings);
+  if (test.contains("op") && kind.empty()) return ReplayOp(test, settings);
+  if (kind == "parse" || kind == "merge" || kind == "place" || kind == "copy") {
+    return ReplayPlacement(test);
+  }
+  throw Mismatch("cannot run a case of kind \"" + kind + "\"");
+}
+
+struct Tally {
+  void Fail(const std::string& name, const std::string& cause) {
+    ++failed;
+    std::cout << "FAIL " << name << ": " << cause << "\n";
+  }
+  int passed = 0;
+  int failed = 0;
+};
+
+void ReplayFile(const std::string& path, Settings settings, Tally& tally) {
+  settings.folder = std::filesystem::absolute(path).parent_path();
+  std::ifstream file(path);
+  const int before = tally.passed + tally.failed;
+  int number = 0;
+  for (std::string line; std::getline(file, line);) {
+    std::string name = path + ":" + std::to_string(++number);
+    if (absl::StripAsciiWhitespace(line).empty()) continue;
+    try {
+      const Json test = Json::parse(line);
+      name = test.at("name");
+      Replay(test, settings);
+      ++tally.passed;
+    } catch (const std::exception& error) {
+      tally.Fail(name, error.what());
+    }
+  }
+  if (tally.passed + tally.failed == before) tally.Fail(path, "it is unreadable or holds no case");
+}
+
+int Main(const std::vector<std::string>& arguments) {
+  Settings settings;
+  std::vector<std::string> files;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] == "--device" && i + 1 < arguments.size()) {
+      settings.device_type = absl::AsciiStrToUpper(arguments[++i]);
+    } else if (arguments[i].starts_with("--device=")) {
+      settings.device_type = absl::AsciiStrToUpper(arguments[i].substr(9));
+    } else {
+      files.push_back(internal::UserPath(arguments[i]));
+    }
+  }
+  if (files.empty() || (settings.device_type != "CPU" && settings.device_type != "GPU")) {
+    std::cerr << "Usage: replay [--device CPU|GPU] FILE...\n"
+                 "For an emulated GPU, set TESSERA_EMULATE_GPUS=16GiB.\n";
+    return 2;
+  }
+  Tally tally;
+  for (const std::string& path : files) ReplayFile(path, settings, tally);
+  std::cout << tally.passed << " passed, " << tally.failed << " failed\n";
+  return tally.failed == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace tessera::conformance
+
+int main(int argc, char** argv) { return tessera::conformance::Main({argv + 1, argv + argc}); }
