@@ -1,0 +1,76 @@
+"""Builds the peers and runs the benchmark programs. Every figure is in seconds unless it says so."""
+
+import importlib.util
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+Figures = dict[str, float]
+PEERS = Path(__file__).parent / "peers"
+
+
+def run_for_figures(*command: str | Path) -> Figures:
+    """Runs a program that prints a name, a tab and a number on each line."""
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    pairs = (line.split("\t") for line in output.splitlines() if "\t" in line)
+    return {name: float(value) for name, value in pairs}
+
+
+def build_peer(source: str, root: Path, flags: list[str]) -> Path:
+    program = Path(tempfile.mkdtemp()) / "peer"
+    include = [f"-I{root}/include", "-I/usr/local/cuda/include"]
+    link = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-Wl,--no-as-needed,--allow-shlib-undefined"]
+    command = ["g++", "-O2", "-std=c++20", str(PEERS / source), "-o", str(program)]
+    subprocess.run(command + include + link + flags, check=True)
+    return program
+
+
+def google_benchmark(program: Path) -> Figures:
+    flags = ["--benchmark_format=json", "--benchmark_min_time=0.1s", "--benchmark_repetitions=3"]
+    output = subprocess.run([str(program), *flags], check=True, stdout=subprocess.PIPE).stdout
+    return {
+        "tessera/" + row["run_name"].removesuffix("/real_time"): row["real_time"] * 1e-9
+        for row in json.loads(output)["benchmarks"]
+        if row.get("aggregate_name") == "median"
+    }
+
+
+def whole_process(name: str, *command: str | Path) -> Figures:
+    times = []
+    for _ in range(15):
+        start = time.perf_counter()
+        subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
+        times.append(time.perf_counter() - start)
+    # A child starts with its parent's peak, so a small program in between does the measuring.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        timed = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *command]
+        subprocess.run(timed, check=True, stderr=subprocess.DEVNULL)
+        resident = int(peak.read()) / 1024
+    return {f"{name}/first op": statistics.median(times), f"{name}/resident MiB": resident}
+
+
+def cpu(programs: Path, peers: Path) -> Figures:
+    # These would hold OpenBLAS to an older instruction set.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
+    torch = build_peer("torch.cc", peers, ["-ltorch_cpu", "-lc10"])
+    tensorflow = build_peer("tensorflow.cc", peers, ["-ltensorflow"])
+    return (
+        google_benchmark(programs / "cpu")
+        | run_for_figures(torch, "cpu")
+        | whole_process("tessera", programs / "first_op")
+        | whole_process("tensorflow", tensorflow)
+    )
+
+
+def gpu(programs: Path) -> Figures:
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise SystemExit("The GPU comparison needs PyTorch with CUDA in this Python. Install it.")
+    libraries = ["-DWITH_CUDA", "-ltorch_cpu", "-ltorch_cuda", "-lc10", "-lc10_cuda"]
+    torch = build_peer("torch.cc", Path(spec.origin).parent, libraries)
+    return run_for_figures(programs / "gpu") | run_for_figures(torch, "gpu")

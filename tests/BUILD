@@ -1,0 +1,12 @@
+# Every test that can use a card, in one program for the GPU bundle.
+cc_binary(
+    name = "gpu_tests",
+    tags = ["manual"],
+    visibility = ["//tools:__subpackages__"],
+    deps = [
+        "//tests/autodiff:autodiff_test_cases",
+        "//tests/collective:collective_test_cases",
+        "//tests/ops:ops_test_cases",
+        "//tests/runtime:runtime_test_cases",
+    ],
+)

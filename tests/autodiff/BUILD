@@ -1,0 +1,6 @@
+load("//tools/rules:cc.bzl", "tessera_cc_test")
+
+tessera_cc_test(
+    name = "autodiff_test",
+    srcs = glob(["*_test.cc"]),
+)

@@ -1,0 +1,8 @@
+load("//tools/rules:cc.bzl", "tessera_cc_test")
+
+tessera_cc_test(
+    name = "cli_test",
+    srcs = glob(["*_test.cc"]),
+    data = ["//cli:tessera"],
+    deps = ["@tessera_env//:json"],
+)

@@ -1,0 +1,134 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_split.h"
+#include "tessera/base/text_file.h"
+#include "tessera/tests/support/matchers.h"
+#include "tessera/tests/support/process.h"
+
+namespace tessera {
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::HasSubstr;
+
+// Real cards are hidden, so that the tests do the same on every machine.
+Outcome Tessera(const std::string& arguments, std::vector<std::string> environment = {}) {
+  environment.emplace_back("CUDA_VISIBLE_DEVICES=");
+  return Process(absl::StrSplit("cli/tessera " + arguments, ' ', absl::SkipEmpty()), environment)
+      .Wait();
+}
+
+json JsonOf(const std::string& arguments, const std::vector<std::string>& environment = {}) {
+  const Outcome outcome = Tessera(arguments + " --json", environment);
+  EXPECT_EQ(outcome.exit_status, 0) << outcome.err;
+  return json::parse(outcome.out);
+}
+
+TEST(Cli, DevicesSaysWhyItFindsNoGpuAndMarksEmulatedOnes) {
+  EXPECT_THAT(Tessera("devices").out,
+              AllOf(HasSubstr("/physical_device:CPU:0"), HasSubstr("No GPU: ")));
+  EXPECT_THAT(Tessera("devices --emulate-gpus 2x16GiB").out,
+              AllOf(HasSubstr("/physical_device:GPU:1  emulated GPU"), HasSubstr("16 GiB"),
+                    HasSubstr("132 SMs in groups of 8")));
+}
+
+TEST(Cli, CheckVerifiesEachType) {
+  EXPECT_THAT(Tessera("check --split CPU:0=2").out,
+              AllOf(HasSubstr("/device:CPU:1"), HasSubstr("GB/s"), HasSubstr("OK")));
+  const json result =
+      JsonOf("check --split cpu:0=3 --split gpu:0=1m,10", {"TESSERA_EMULATE_GPUS=2x1g"});
+  EXPECT_EQ(result["all_reduce"][0]["members"], 3);
+  EXPECT_EQ(result["all_reduce"][1]["members"], 3);
+  EXPECT_GT(result["all_reduce"][1]["gigabytes_per_second"], 0);
+}
+
+TEST(Scenario, SixteenSlicesOfEightLargeEmulatedGpusPassCheckInUnder1GiB) {
+  const Outcome outcome = Tessera("check --emulate-gpus 8x80GiB --split GPU:*=40GiB,40GiB --json");
+  ASSERT_EQ(outcome.exit_status, 0) << outcome.err;
+  EXPECT_EQ(json::parse(outcome.out)["all_reduce"][1]["members"], 16);
+  EXPECT_LT(outcome.peak_resident_bytes, GiB(1));
+}
+
+TEST(Cli, PlanCombinesAFileWithFlagsForAnotherMachine) {
+  const std::string machine =
+      WriteFile("m.json", Tessera("devices --json --emulate-gpus 3x16GiB").out);
+  const std::filesystem::path config = WriteFile(
+      "robot.json",
+      R"({"devices": [{"name": "GPU:2", "virtual_devices": [{"memory_limit": "25%", "sm_count": 30}]}]})");
+  const json plan = JsonOf("plan robot.json --visible GPU:0,GPU:2 --growth --machine " + machine,
+                           {"BUILD_WORKING_DIRECTORY=" + config.parent_path().string()});
+  ASSERT_EQ(plan["logical_devices"].size(), 3);
+  const json& slice = plan["logical_devices"][2];
+  EXPECT_EQ(slice["name"], "/device:GPU:1");
+  EXPECT_EQ(slice["physical_device"], "/physical_device:GPU:2");
+  EXPECT_EQ(slice["memory_limit_bytes"], GiB(4));
+  EXPECT_EQ(slice["sm_count_asked"], 30);
+  EXPECT_EQ(slice["sm_count"], 32);
+  EXPECT_EQ(plan["unclaimed"][2]["memory_bytes"], GiB(12));
+  EXPECT_EQ(plan["unclaimed"][2]["sm_count"], 100);
+  EXPECT_EQ(JsonOf("plan --machine " + machine,
+                   {"TESSERA_CONFIG=" + config.string()})["logical_devices"][3]["sm_count"],
+            32);
+}
+
+TEST(Cli, PlanWritesAndReadsConfigProtoButOverwritesNoConfig) {
+  const std::string plan = "plan --emulate-gpus 16GiB ";
+  EXPECT_THAT(Tessera(plan + "--split GPU:0=2x1GiB --tf-proto").out,
+              HasSubstr("memory_limit_mb: 1024"));
+  for (const char* name : {"c.pb", "c.pbtxt"}) {
+    const std::string path = WriteFile(name, "");
+    ASSERT_EQ(Tessera(plan + "--split GPU:0=2x1GiB --tf-proto " + path).exit_status, 0);
+    EXPECT_EQ(JsonOf(plan + path)["logical_devices"][2]["memory_limit_bytes"], GiB(1));
+  }
+  const std::string own = WriteFile("own.txtpb", "soft_placement: true");
+  EXPECT_EQ(Tessera(plan + "--tf-proto " + own).exit_status, 2);
+  EXPECT_EQ(internal::ReadFile(own).value(), "soft_placement: true");
+}
+
+TEST(Cli, StatsLeadsWithTelemetryAndRepeats) {
+  const std::string stats = "stats --emulate-gpus 1GiB --split GPU:0=64MiB ";
+  EXPECT_THAT(Tessera(stats).out, testing::StartsWith("GPU:0  emulated GPU"));
+  const json gpu = JsonOf(stats)["logical_devices"][1]["stats"];
+  EXPECT_EQ(gpu["reserved_bytes.all.current"], MiB(64));
+  EXPECT_EQ(gpu["memory.free (MB)"], 960);
+  EXPECT_FALSE(gpu.contains("fan.speed (%)"));
+  EXPECT_THAT(Tessera(stats + "--prometheus").out, HasSubstr("tessera_memory_used_mb{"));
+  const std::string csv = Tessera(stats + "--csv --watch 10ms --samples 3").out;
+  EXPECT_EQ(std::vector<std::string>(absl::StrSplit(csv, "memory.used (MB),64\n")).size(), 4);
+  EXPECT_EQ(csv.rfind("time,device"), 0);
+}
+
+TEST(Cli, BadInputExitsWith2AndNamesTheRemedy) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "name a command"},
+      {"chek", "Did you mean \"check\"?"},
+      {"plan --spilt CPU:0=2", "Did you mean \"--split\"?"},
+      {"plan --split CPU:0", "CPU:0=4"},
+      {"plan --split CPU:0=0", "Give 1 to"},
+      {"check --split GPU:0=1GiB --json", "unknown device GPU:0"},
+      {"plan --emulate-gpus 16GiB --split GPU:0=2", "2x1GiB"},
+      {"plan --emulate-gpus 16GiB --split GPU:0=17GiB", "At most 16 GiB"},
+      {"plan --emulate-gpus 0x1GiB", "4x16GiB"},
+      {"plan /no/such.json", "/no/such.json"},
+      {"plan " + WriteFile("stray.pbtxt", "devices { name: 'CPU:0' } allow_soft_placement: true"),
+       "soft_placement\"?"},
+      {"stats --watch soon", "500ms"},
+      {"stats --json --csv", "excludes"}};
+  for (const auto& [arguments, words] : cases) {
+    const Outcome outcome = Tessera(arguments);
+    EXPECT_EQ(outcome.exit_status, 2) << arguments;
+    EXPECT_THAT(outcome.err, HasSubstr(words)) << arguments;
+    EXPECT_EQ(outcome.out, "") << arguments;
+  }
+}
+
+TEST(Cli, HasHelpAndVersionAndReportsAFullDisk) {
+  EXPECT_THAT(Tessera("--help").out, HasSubstr("  tessera check --split CPU:0=2\n"));
+  EXPECT_EQ(Tessera("--version").out, "tessera " + std::string(kVersion) + "\n");
+  EXPECT_EQ(Process({"sh", "-c", "cli/tessera devices >/dev/full"}).Wait().exit_status, 1);
+}
+
+}  // namespace
+}  // namespace tessera

@@ -1,0 +1,37 @@
+// Running programs and writing their files.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tessera {
+
+struct Outcome {
+  int exit_status = -1;  // 128 plus the signal, if one ended it.
+  std::string out;
+  std::string err;
+  int64_t peak_resident_bytes = 0;
+};
+
+class Process {
+ public:
+  // `environment` holds NAME=VALUE entries to add.
+  explicit Process(std::vector<std::string> command,
+                   const std::vector<std::string>& environment = {});
+  Outcome Wait() const;
+  pid_t pid() const { return pid_; }
+
+ private:
+  std::string output_path_;
+  pid_t pid_ = -1;
+};
+
+std::string ThisProgram();
+
+// Writes a file into the test's own folder, and returns its path.
+std::string WriteFile(const std::string& name, const std::string& bytes);
+
+}  // namespace tessera
