@@ -2,6 +2,8 @@ load("//tools/rules:cc.bzl", "tessera_cc_library")
 
 exports_files([
     ".clang-tidy",
+    "README.md",
+    "docs/ops.md",
     "environment.yml",
     "tools/env.sh",
 ])

@@ -30,12 +30,11 @@ def build_peer(source: str, root: Path, flags: list[str]) -> Path:
 
 
 def google_benchmark(program: Path) -> Figures:
-    flags = ["--benchmark_format=json", "--benchmark_min_time=0.1s", "--benchmark_repetitions=3"]
+    flags = ["--benchmark_format=json", "--benchmark_min_time=0.1s"]
     output = subprocess.run([str(program), *flags], check=True, stdout=subprocess.PIPE).stdout
     return {
         "tessera/" + row["run_name"].removesuffix("/real_time"): row["real_time"] * 1e-9
         for row in json.loads(output)["benchmarks"]
-        if row.get("aggregate_name") == "median"
     }
 
 
@@ -59,12 +58,15 @@ def cpu(programs: Path, peers: Path) -> Figures:
         os.environ.pop(variable, None)
     torch = build_peer("torch.cc", peers, ["-ltorch_cpu", "-lc10"])
     tensorflow = build_peer("tensorflow.cc", peers, ["-ltensorflow"])
-    return (
+    # The programs take turns, and each keeps its best: on a shared machine, noise only adds time.
+    rounds = [
         google_benchmark(programs / "cpu")
         | run_for_figures(torch, "cpu")
         | whole_process("tessera", programs / "first_op")
         | whole_process("tensorflow", tensorflow)
-    )
+        for _ in range(3)
+    ]
+    return {name: min(figures[name] for figures in rounds) for name in rounds[0]}
 
 
 def gpu(programs: Path) -> Figures:

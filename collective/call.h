@@ -1,8 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "tessera/collective/matcher.h"
 #include "tessera/runtime/op_def.h"
 #include "tessera/runtime/tensor_impl.h"
@@ -22,6 +19,6 @@ struct Call : Arrival {
 };
 
 // In rank order.
-using Calls = std::vector<std::shared_ptr<Call>>;
+using Calls = absl::InlinedVector<Call*, 8>;
 
 }  // namespace tessera::internal

@@ -15,13 +15,13 @@ using internal::Request;
 template <typename Options>
 Request RequestFor(Collective collective, const Options& options) {
   const std::string hint = absl::AsciiStrToLower(options.communication_hint);
-  Request request = {
-      .collective = collective,
-      .group_size = options.group_size,
-      .group_key = options.group_key,
-      .instance_key = options.instance_key,
-      .timeout = options.timeout,
-      .has_bad_hint = !hint.empty() && hint != "auto" && hint != "ring" && hint != "nccl"};
+  const bool known = hint.empty() || hint == "auto" || hint == "ring" || hint == "nccl";
+  Request request = {{.collective = collective,
+                      .group_size = options.group_size,
+                      .group_key = options.group_key,
+                      .instance_key = options.instance_key,
+                      .timeout = options.timeout,
+                      .has_bad_hint = !known}};
   if constexpr (std::is_same_v<Options, AllReduceOptions>) {
     request.merge = options.merge_op;
     request.final = options.final_op;

@@ -13,7 +13,9 @@ namespace {
 constexpr auto kLongestTimeout = std::chrono::days(365);
 
 // Whether the call can meet its peers at all, if only to tell them that it has failed.
-absl::Status CheckAddress(const Request& request, const Device& device) {
+absl::Status CheckAddress(const Attrs& attrs, const Device& device) {
+  const Terms request = TermsOf(attrs);
+  const Ints* devices = attrs.Find<Ints>("devices");
   if (request.group_size < 1 || request.group_size > kMaxCombined) {
     return Invalid("group_size is ", request.group_size, ". Give 1 to ", kMaxCombined, ".");
   }
@@ -21,13 +23,13 @@ absl::Status CheckAddress(const Request& request, const Device& device) {
     return Invalid("the timeout is ", request.timeout.count(), " ms. Give more than 0 and at most ",
                    "a year: every wait has a deadline.");
   }
-  if (!request.devices.empty() && std::ranges::count(request.devices, MemberNumber(device)) == 0) {
+  if (devices != nullptr && std::ranges::count(*devices, MemberNumber(device)) == 0) {
     return Invalid("that device is not in the Group. Call it on one of Group::devices().");
   }
   return absl::OkStatus();
 }
 
-absl::Status CheckOptions(const Request& request) {
+absl::Status CheckOptions(const Terms& request) {
   if (request.has_bad_hint) {
     return Invalid("the communication_hint is unknown. Use \"auto\", \"ring\" or \"nccl\".");
   }
@@ -40,7 +42,7 @@ absl::Status CheckOptions(const Request& request) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Shape> ResultShape(const Request& request, const Shape& shape) {
+absl::StatusOr<Shape> ResultShape(const Terms& request, const Shape& shape) {
   const Collective collective = request.collective;
   if (collective == Collective::kAllReduce || collective == Collective::kBroadcast) return shape;
   TESSERA_RETURN_IF_ERROR(CheckAxis(0, shape.rank()).status());
@@ -57,8 +59,8 @@ absl::StatusOr<Shape> ResultShape(const Request& request, const Shape& shape) {
 }
 
 absl::Status Infer(ShapeContext& c) {
-  const Request request = Request::FromAttrs(c.attrs);
-  TESSERA_RETURN_IF_ERROR(CheckAddress(request, c.device));
+  const Terms request = TermsOf(c.attrs);
+  TESSERA_RETURN_IF_ERROR(CheckAddress(c.attrs, c.device));
   TESSERA_RETURN_IF_ERROR(CheckOptions(request));
   if (request.collective == Collective::kBarrier) return c.AddOutput(DType::kBool, {0});
   for (const TensorView* input : c.inputs) {
@@ -72,11 +74,12 @@ absl::Status Infer(ShapeContext& c) {
 }
 
 void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
-  auto call = std::make_shared<Call>(Arrival{.id = {.device = MemberNumber(device)},
-                                             .name = device.title(),
-                                             .device_type = device.type(),
-                                             .request = Request::FromAttrs(attrs)});
-  if (!CheckAddress(call->request, device).ok()) return;
+  if (!CheckAddress(attrs, device).ok()) return;
+  auto call = std::make_shared_for_overwrite<Call>();
+  call->id = {.device = MemberNumber(device)};
+  call->name = device.title();
+  call->device_type = device.type();
+  call->request = TermsOf(attrs);
   call->device = &device;
   if (const std::shared_ptr<Failure> failure = FirstFailure({&outputs[0]})) {
     call->failure = failure->status;
@@ -92,7 +95,7 @@ void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
 
 // The gradient of the sum of all members' losses. Every member must take it.
 Gradients Gradient(const GradientContext& c) {
-  Request request = Request::FromAttrs(c.attrs);
+  Request request = {TermsOf(c.attrs)};
   request.instance_key += kGradientKeyStep;
   const Collective forward = request.collective;
   const MergeOp merge = std::exchange(request.merge, MergeOp::kAdd);

@@ -58,9 +58,9 @@ absl::StatusOr<Group> Group::Create(Context& context, const std::vector<std::str
   }
   auto state = std::make_shared<internal::GroupState>();
   state->runtime = runtime;
-  state->request = {.group_size = static_cast<int>(members.size()),
-                    .group_key = runtime->Get<internal::Rendezvous>().NewGroupKey(),
-                    .timeout = timeout};
+  state->request = {{.group_size = static_cast<int>(members.size()),
+                     .group_key = runtime->Get<internal::Rendezvous>().NewGroupKey(),
+                     .timeout = timeout}};
   for (const auto& [number, device] : members) {
     state->names.push_back(device->name());
     state->request.devices.push_back(number);

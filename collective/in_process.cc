@@ -53,7 +53,7 @@ class Parts {
   size_t count_ = 0;
 };
 
-absl::Status LaunchReduction(const Request& request, const Tensors& in, const Tensors& out,
+absl::Status LaunchReduction(const Terms& request, const Tensors& in, const Tensors& out,
                              Device& device) {
   const bool scatters = request.collective == Collective::kReduceScatter;
   Parts parts(out[0].dtype(), out[0].shape().num_elements());
@@ -119,7 +119,7 @@ absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
     TESSERA_ASSIGN_OR_RETURN(out.back(), StandIn(out.back(), leader));
     TESSERA_RETURN_IF_ERROR(Transfer(*ImplOf(call->operands[index]), *ImplOf(in.back())));
   }
-  const Request& request = calls[0]->request;
+  const Terms& request = calls[0]->request;
   TESSERA_RETURN_IF_ERROR(request.collective <= Collective::kReduceScatter
                               ? LaunchReduction(request, in, out, leader)
                               : LaunchMove(calls, in, out, leader));

@@ -11,7 +11,7 @@ namespace {
 constexpr auto kTombstoneLife = std::chrono::seconds(60);
 constexpr size_t kMostTombstones = 4096;
 
-std::string GroupName(const Request& request) {
+std::string GroupName(const Terms& request) {
   return request.group_key >= kFirstGroupHandleKey ? "its Group"
                                                    : absl::StrCat("group ", request.group_key);
 }
@@ -28,8 +28,8 @@ absl::Status CheckAgreement(const Arrival& first, const Arrival& next) {
                    ", but ", next.name, " has ", of_next,
                    ". Make every member issue the same collectives in the same order.");
   };
-  const Request& a = first.request;
-  const Request& b = next.request;
+  const Terms& a = first.request;
+  const Terms& b = next.request;
   constexpr std::string_view kMerges[] = {"Add", "Mul", "Max", "Min"};
   constexpr std::string_view kFinals[] = {"Id", "Div"};
   if (a.collective != b.collective) return differ("op", NameOf(a.collective), NameOf(b.collective));
@@ -52,7 +52,7 @@ absl::Status SettleSource(const Arrivals& members) {
   if (members[0]->request.collective != Collective::kBroadcast) return absl::OkStatus();
   std::vector<std::string> sources;
   for (int rank = 0; rank < std::ssize(members); ++rank) {
-    Request& request = members[rank]->request;
+    Terms& request = members[rank]->request;
     if (request.root >= 0) request.is_source = request.root == rank;
     if (request.is_source) sources.push_back(members[rank]->name);
   }
@@ -84,7 +84,7 @@ bool Matcher::RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Clock::ti
 }
 
 absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
-  const Request& request = arrival.request;
+  const Terms& request = arrival.request;
   if (group.members.empty()) {
     group = {request.group_size, arrival.name, arrival.device_type, {}, {}};
   }
@@ -109,7 +109,7 @@ absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
 
 void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verdicts& verdicts) {
   if (RejectLatecomer(arrival, now, verdicts)) return;
-  const Request& request = arrival->request;
+  const Terms& request = arrival->request;
   Group& group = groups_[request.group_key];
   if (const absl::Status refusal = Admit(group, *arrival); !refusal.ok()) {
     return Dissolve(request.group_key, refusal, arrival, now, verdicts);
@@ -122,6 +122,7 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
       rounds, [&](const Round& round) { return round.Has(arrival->id); });
   Round& round = open == rounds.end() ? rounds.emplace_back() : *open;
   round.deadline = std::min(round.deadline, now + request.timeout);
+  round.members.reserve(group.size);
   round.members.push_back(arrival);
   const bool complete = std::ssize(round.members) == group.size;
 
@@ -134,11 +135,19 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
       std::ranges::sort(round.members, {}, [](const auto& member) { return member->id; });
       round.failure = SettleSource(round.members);
     }
-    if (complete || !round.failure.ok()) verdicts.push_back({round.failure, round.members});
+    if (complete) {
+      verdicts.push_back({round.failure, std::move(round.members)});
+    } else if (!round.failure.ok()) {
+      verdicts.push_back({round.failure, round.members});
+    }
   }
   if (!complete) return;
   rounds.pop_front();
-  if (rounds.empty()) group.instances.erase(instance);
+  // The last instance to finish stays, empty, because it is the likeliest to be used next.
+  if (!rounds.empty()) return;
+  const auto idle = group.instances.find(std::exchange(group.idle_instance, instance->first));
+  if (idle != group.instances.end() && idle != instance && idle->second.empty())
+    group.instances.erase(idle);
 }
 
 void Matcher::Dissolve(int64_t group_key, const absl::Status& cause,
@@ -169,7 +178,7 @@ absl::Status Matcher::Timeout(const Group& group, const Round& round) {
   for (const auto& [id, name] : group.members) (round.Has(id) ? present : absent).push_back(name);
   auto waited = round.members[0]->request.timeout;
   for (const auto& member : round.members) waited = std::min(waited, member->request.timeout);
-  const Request& request = round.members[0]->request;
+  const Terms& request = round.members[0]->request;
   return Error(
       absl::StatusCode::kDeadlineExceeded, "after ", waited.count(), " ms, only ", present.size(),
       " of the ", group.size, " members of ", GroupName(request), " had joined",
@@ -211,7 +220,10 @@ void Matcher::AbortAll(const absl::Status& cause, Verdicts& verdicts) {
 void Matcher::Forget(int64_t group_key) {
   tombstones_.erase(group_key);
   const auto found = groups_.find(group_key);
-  if (found != groups_.end() && found->second.instances.empty()) groups_.erase(found);
+  if (found != groups_.end() && std::ranges::all_of(found->second.instances, [](const auto& entry) {
+        return entry.second.empty();
+      }))
+    groups_.erase(found);
 }
 
 }  // namespace tessera::internal

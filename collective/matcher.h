@@ -28,7 +28,7 @@ struct Arrival {
   MemberId id;
   std::string name;  // For messages.
   std::string device_type;
-  Request request;
+  Terms request;
   TensorTypes inputs{};
   absl::Status failure{};
 };
@@ -39,7 +39,7 @@ struct Verdict {
   absl::Status status;
   Arrivals members;
 };
-using Verdicts = std::vector<Verdict>;
+using Verdicts = absl::InlinedVector<Verdict, 1>;
 
 class Matcher {
  public:
@@ -68,6 +68,7 @@ class Matcher {
     std::string device_type;
     std::map<MemberId, std::string> members;
     std::map<int64_t, std::deque<Round>> instances;
+    int64_t idle_instance = 0;
   };
   // Tells latecomers why their group is gone, until a member that knows uses the key again.
   struct Tombstone {

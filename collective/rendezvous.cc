@@ -86,7 +86,7 @@ void Rendezvous::CarryOut(const Verdicts& verdicts) {
   for (const auto& [verdict, members] : verdicts) {
     Calls calls;
     calls.reserve(members.size());
-    for (const auto& member : members) calls.push_back(std::static_pointer_cast<Call>(member));
+    for (const auto& member : members) calls.push_back(static_cast<Call*>(member.get()));
     const absl::Status status = verdict.ok() ? RunInProcess(calls) : verdict;
     for (const auto& call : calls) call->Finish(status);
   }

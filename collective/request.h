@@ -15,11 +15,7 @@ namespace tessera::internal {
 enum class Collective { kAllReduce, kReduceScatter, kAllGather, kAllToAll, kBroadcast, kBarrier };
 std::string_view NameOf(Collective collective);
 
-struct Request {
-  // A request travels through the op table as one attr.
-  Attrs ToAttrs() const;
-  static Request FromAttrs(const Attrs& attrs);
-
+struct Terms {
   Collective collective = Collective::kAllReduce;
   int group_size = 0;
   // Wider than the user's keys, to leave room for Groups and for gradients.
@@ -30,11 +26,18 @@ struct Request {
   FinalOp final = FinalOp::kId;
   bool is_source = false;
   int root = -1;  // If not -1, the source's rank, in place of is_source.
-  // For a Group: the numbers of this process's devices in it.
-  Ints devices{};
   // A mistake of the caller's that only the shape rule can report.
   bool has_bad_hint = false;
 };
+
+struct Request : Terms {
+  // A request travels through the op table as attrs.
+  Attrs ToAttrs() const;
+
+  // For a Group: the numbers of this process's devices in it.
+  Ints devices{};
+};
+Terms TermsOf(const Attrs& attrs);
 
 inline constexpr int64_t kFirstGroupHandleKey = int64_t{1} << 32;
 // A gradient's collectives meet under keys of their own.

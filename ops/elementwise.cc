@@ -1,11 +1,11 @@
 // The OpDefs of the elementwise ops, and their C++ face.
 #include "tessera/ops/kernels/elementwise.h"
 
-#include <array>
-
+#include "tessera/ops/cpu/map_loops.h"
 #include "tessera/ops/families.h"
 #include "tessera/ops/kernels/entry_points.h"
-#include "tessera/runtime/tensor_impl.h"
+#include "tessera/runtime/launch.h"
+#include "tessera/runtime/placer.h"
 
 namespace tessera {
 namespace internal {
@@ -16,6 +16,9 @@ constexpr bool kIsIn = List::template kIndexOf<Op> < List::kSize;
 template <typename Op>
 using ListOf = std::conditional_t<kIsIn<Op, UnaryOps>, UnaryOps,
                                   std::conditional_t<kIsIn<Op, LogicOps>, LogicOps, ArithmeticOps>>;
+
+template <typename Op>
+constexpr bool kIsPredicate = std::is_same_v<typename Op::template Out<float>, bool>;
 
 absl::Status InferMap(ShapeContext& c, bool is_predicate) {
   const bool selects = c.inputs.size() == 3;
@@ -40,10 +43,7 @@ constexpr OpDef Define() {
               .min_inputs = Op::kArity,
               .typed_input = Op::kArity == 3 ? 1 : 0,
               .dtypes = Op::kDTypes,
-              .infer =
-                  [](ShapeContext& c) {
-                    return InferMap(c, std::is_same_v<typename Op::template Out<float>, bool>);
-                  },
+              .infer = [](ShapeContext& c) { return InferMap(c, kIsPredicate<Op>); },
               .cpu = {With<cpu::Map<List>, kIndex>},
               .cuda = TESSERA_CUDA_KERNEL(With<cuda::Map<List>, kIndex>),
               .fault_message = Op::kFault,
@@ -135,15 +135,57 @@ Tensor CallWithNumbers(const OpDef& op, absl::Span<const Operand* const> operand
   return Run(op, {inputs, operands.size()}, NoAttrs(), {.expiring = expiring});
 }
 
+// Most calls have operands of one dtype and shape on one device, which leaves nothing to place or
+// to infer. For those, this does what Run would. For any other call it returns null.
+template <typename Op, typename... Rest>
+[[gnu::always_inline]] inline Tensor TryPlainCall(unsigned expiring, const Tensor& first,
+                                                  const Rest&... rest) {
+  const TensorImpl* model = ImplOf(first);
+  [[maybe_unused]] const auto matches = [&](const TensorImpl* other) {
+    return other != nullptr && other->state() == State::kIssued &&
+           other->device.get() == model->device.get() && other->dtype == model->dtype &&
+           other->shape == model->shape && !other->is_host_scalar;
+  };
+  if (!Op::kFault.empty() || Op::kArity == 3 || model == nullptr ||
+      model->state() != State::kIssued || model->is_host_scalar ||
+      !(... && matches(ImplOf(rest))) || !Op::kDTypes.contains(model->dtype) ||
+      !IsPlainlyPlaced(*model->device)) {
+    return {};
+  }
+  const DType dtype = kIsPredicate<Op> ? DType::kBool : model->dtype;
+  Tensor result;
+  for (const Tensor* input : {&first, &rest...}) {
+    if ((expiring & 1) && dtype == model->dtype && ImplOf(*input)->IsExclusive()) result = *input;
+    expiring >>= 1;
+  }
+  if (result.is_null()) result = NewTensor(model->device.get(), dtype, model->shape);
+  TensorImpl& out = *ImplOf(result);
+  absl::Status status = out.data == nullptr ? AllocateStorage(out, Op::kName) : absl::OkStatus();
+  if (status.ok() && out.device->is_cpu() && out.size() <= cpu::kSerialElements) {
+    static const auto* const loops =
+        cpu::ChooseMapLoops().Of(ListOf<Op>())[ListOf<Op>::template kIndexOf<Op>];
+    const void* inputs[] = {model->data, ImplOf(rest)->data...};
+    loops[static_cast<int>(model->dtype)](inputs, out.data, out.size(), {});
+  } else if (status.ok()) {
+    status = LaunchKernel(kOp<Op>, *out.device, {model, ImplOf(rest)...}, {&out}, NoAttrs());
+  }
+  if (status.ok()) [[likely]]
+    return result;
+  return Reject(kOp<Op>, {&first, &rest...}, NoAttrs(), status)[0];
+}
+
 template <typename Op, typename... Operands>
-Tensor Call(const Operands&... operands) {
+Tensor Call(Operands&... operands) {
   unsigned expiring = 0;
   int position = 0;
   ((expiring |= unsigned{operands.is_temporary()} << position++), ...);
-  if ((... || (operands.tensor() == nullptr))) {
-    return CallWithNumbers(kOp<Op>, {&operands...}, expiring);
-  }
-  return Run(kOp<Op>, {operands.tensor()...}, NoAttrs(), {.expiring = expiring});
+  const bool has_numbers = (... || (operands.tensor() == nullptr));
+  Tensor result = has_numbers ? CallWithNumbers(kOp<Op>, {&operands...}, expiring)
+                              : TryPlainCall<Op>(expiring, *operands.tensor()...);
+  if (result.is_null())
+    result = Run(kOp<Op>, {operands.tensor()...}, NoAttrs(), {.expiring = expiring});
+  (operands.DropTemporary(), ...);
+  return result;
 }
 
 template <typename... Ops>

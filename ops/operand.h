@@ -48,6 +48,8 @@ class Operand {
   const Tensor* tensor() const { return tensor_; }
   const Scalar& number() const { return number_; }
   bool is_temporary() const { return tensor_ == &owned_; }
+  // An argument lives to the end of the whole expression; its tensor need not.
+  void DropTemporary() { owned_ = {}; }
 
  private:
   Tensor owned_;

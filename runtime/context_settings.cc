@@ -1,10 +1,7 @@
 // Context: what can be asked and set before anything starts.
 #include <algorithm>
-#include <cstdlib>
 
 #include "tessera/base/status.h"
-#include "tessera/base/text_file.h"
-#include "tessera/config/any_config.h"
 #include "tessera/config/rules.h"
 #include "tessera/config/selection.h"
 #include "tessera/runtime/context_state.h"
@@ -12,7 +9,6 @@
 namespace tessera {
 namespace {
 
-using internal::At;
 using internal::ContextState;
 using internal::FindDevice;
 using internal::Invalid;
@@ -61,24 +57,6 @@ Config FrozenPart(const Config& resolved) {
 }
 
 }  // namespace
-
-absl::StatusOr<std::unique_ptr<Context>> Context::FromEnvironment(ContextOptions options) {
-  if (const char* gpus = std::getenv("TESSERA_EMULATE_GPUS"); gpus != nullptr && *gpus != '\0') {
-    TESSERA_ASSIGN_OR_RETURN(std::vector<int64_t> memory,
-                             At("TESSERA_EMULATE_GPUS", internal::ParseEmulatedGpus(gpus)));
-    std::erase_if(options.platforms, [](const auto& own) { return own && own->type() == "GPU"; });
-    options.platforms.push_back(MakeEmulatedPlatform({.memory_bytes = std::move(memory)}));
-  }
-  auto context = std::make_unique<Context>(std::move(options));
-  if (const char* path = std::getenv("TESSERA_CONFIG"); path != nullptr && *path != '\0') {
-    const Machine machine = {.devices = context->ListPhysicalDevices()};
-    TESSERA_ASSIGN_OR_RETURN(
-        const Config config,
-        At("TESSERA_CONFIG", internal::LoadAnyConfig(internal::UserPath(path), machine)));
-    TESSERA_RETURN_IF_ERROR(At("TESSERA_CONFIG", context->Configure(config)));
-  }
-  return context;
-}
 
 std::vector<PhysicalDevice> Context::ListPhysicalDevices(Type type) const {
   const auto lock = state_->Lock();

@@ -17,6 +17,14 @@ struct Placement {
 // `target`, if not null, overrides both.
 Placement Place(const OpDef& op, Inputs inputs, Device* target);
 
+// Whether an op whose operands are on `device` runs there, with nothing to count, log or record.
+inline bool IsPlainlyPlaced(const Device& device) {
+  const Scope* scope = this_thread.scope;
+  return (scope == nullptr || (scope->device == &device && !scope->fell_back)) &&
+         this_thread.recorder == nullptr && device.accepts_ops() &&
+         !device.runtime().log_placement.load(std::memory_order_relaxed);
+}
+
 // Where Place would put an op, or null. It has no side effects.
 Device* DeviceFor(Inputs inputs);
 

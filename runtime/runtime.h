@@ -6,7 +6,6 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <typeindex>
 #include <vector>
 
 #include "tessera/config/config.h"
@@ -49,8 +48,9 @@ class Runtime {
 
   template <typename T>
   T& Get() {
+    static constexpr char kKey = 0;
     const std::lock_guard lock(mutex_);
-    std::unique_ptr<Extension>& extension = extensions_[typeid(T)];
+    std::unique_ptr<Extension>& extension = extensions_[&kKey];
     if (extension == nullptr) {
       extension = std::make_unique<T>();
       if (closed_) extension->Close();
@@ -74,7 +74,7 @@ class Runtime {
   mutable std::mutex mutex_;
   std::vector<DeviceRef> devices_;
   std::function<void(std::string_view)> log_sink_;
-  std::map<std::type_index, std::unique_ptr<Extension>> extensions_;
+  std::map<const void*, std::unique_ptr<Extension>> extensions_;
   bool closed_ = false;
 };
 

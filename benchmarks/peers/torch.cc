@@ -28,23 +28,17 @@ void Gpu() {
 }
 #endif
 
-// The median of three runs of a tenth of a second, or of one call if that takes longer.
+// The mean over a tenth of a second, or one call if that takes seconds.
 void Time(const std::string& name, const std::function<void()>& call) {
-  std::vector<double> runs = {timing::Seconds(call)};
-  if (runs[0] < 2) {
-    for (runs.clear(); runs.size() < 3;) {
-      int calls = 0;
-      double total = 0;
-      for (int batch = 1; total < 0.1; calls += batch, batch *= 2) {
-        total += timing::Seconds([&] {
-          for (int i = 0; i < batch; ++i) call();
-        });
-      }
-      runs.push_back(total / calls);
-    }
+  const double first = timing::Seconds(call);
+  int calls = 0;
+  double total = 0;
+  for (int batch = 1; first < 2 && total < 0.1; calls += batch, batch *= 2) {
+    total += timing::Seconds([&] {
+      for (int i = 0; i < batch; ++i) call();
+    });
   }
-  std::sort(runs.begin(), runs.end());
-  timing::Report("torch/" + name, runs[runs.size() / 2]);
+  timing::Report("torch/" + name, calls == 0 ? first : total / calls);
 }
 
 void Cpu() {

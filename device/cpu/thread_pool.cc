@@ -42,7 +42,8 @@ struct ThreadPool::Job {
     inside_job = true;
     for (; piece < pieces; piece = next++) {
       const auto edge = [&](int64_t i) { return count / pieces * i + std::min(i, count % pieces); };
-      body(edge(piece), edge(piece + 1));
+      const int64_t at = backward ? pieces - 1 - piece : piece;
+      body(edge(at), edge(at + 1));
     }
     inside_job = false;
   }
@@ -50,6 +51,7 @@ struct ThreadPool::Job {
   Body body;
   int64_t count;
   int64_t pieces;
+  bool backward;
   std::atomic<int64_t> next;
   std::atomic<int> helpers = 0;
 };
@@ -102,12 +104,18 @@ void ThreadPool::Serve() {
 
 void ThreadPool::ParallelFor(int64_t count, int64_t grain, Body body) {
   const int64_t most = std::max<int64_t>(1, count / std::max<int64_t>(1, grain));
-  // One piece for each thread keeps data in its cache from op to op; long jobs need balance more.
-  const int64_t pieces = std::min<int64_t>(most, most < 32 * size_ ? size_ : 4 * size_);
+  // One piece for each thread keeps data in that thread's cache from op to op. A long job needs
+  // balance more.
+  const bool is_long = most >= 32 * int64_t{size_};
+  const int64_t pieces = std::min<int64_t>(most, is_long ? 16 * size_ : size_);
   const bool caller_helps = cores_.empty();
   if (inside_job || (caller_helps && (pieces == 1 || size_ == 1))) return body(0, count);
 
-  Job job = {body, count, pieces, caller_helps ? 1 : 0};
+  // Long jobs run in alternate directions, so each starts on what the last left in the shared
+  // cache.
+  thread_local bool last_ran_backward = false;
+  const bool backward = is_long && (last_ran_backward = !last_ran_backward);
+  Job job = {body, count, pieces, backward, caller_helps ? 1 : 0};
   std::unique_lock lock(mutex_, std::defer_lock);
   SpinToLock(lock);
   if (!started_) Start();

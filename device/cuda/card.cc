@@ -33,10 +33,6 @@ absl::StatusOr<CUdevice> DeviceWithUuid(const std::string& uuid) {
 
 }  // namespace
 
-GreenContext::~GreenContext() {
-  if (handle != nullptr) Cu().cuGreenCtxDestroy(handle);
-}
-
 absl::StatusOr<Card*> Card::Find(const std::string& uuid) {
   TESSERA_RETURN_IF_ERROR(StartDriver());
   struct Cards {
@@ -104,10 +100,10 @@ absl::Status Card::Open() {
   return AddMailboxes();
 }
 
-absl::StatusOr<std::shared_ptr<GreenContext>> Card::GreenContextOn(const SmSet& sms) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(green_contexts_, [](const auto& entry) { return entry.second.expired(); });
-  if (auto green = green_contexts_[sms].lock()) return green;
+absl::StatusOr<GreenContext> Card::GreenContextOn(const SmSet& sms) {
+  const std::lock_guard lock(green_mutex_);
+  if (const auto known = green_contexts_.find(sms); known != green_contexts_.end())
+    return known->second;
   std::vector<CUdevResource> parts;
   for (size_t i = 0; i <= sm_groups_.size(); ++i) {
     if (sms[i]) parts.push_back(i < sm_groups_.size() ? sm_groups_[i] : sm_remainder_);
@@ -115,10 +111,10 @@ absl::StatusOr<std::shared_ptr<GreenContext>> Card::GreenContextOn(const SmSet& 
   CUdevResourceDesc description = nullptr;
   TESSERA_RETURN_IF_ERROR(
       TESSERA_CU(cuDevResourceGenerateDesc, &description, parts.data(), parts.size()));
-  auto green = std::make_shared<GreenContext>();
-  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuGreenCtxCreate, &green->handle, description, device_,
+  GreenContext green;
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuGreenCtxCreate, &green.handle, description, device_,
                                      CU_GREEN_CTX_DEFAULT_STREAM));
-  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuCtxFromGreenCtx, &green->context, green->handle));
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuCtxFromGreenCtx, &green.context, green.handle));
   green_contexts_[sms] = green;
   return green;
 }

@@ -16,8 +16,6 @@ class Queue;
 
 // A context that confines its streams to some of the card's SMs.
 struct GreenContext {
-  ~GreenContext();
-
   CUgreenCtx handle = nullptr;
   CUcontext context = nullptr;
 };
@@ -38,7 +36,9 @@ class Card {
   CUcontext context() const { return context_; }
   SmPartition& partition() { return *partition_; }
 
-  absl::StatusOr<std::shared_ptr<GreenContext>> GreenContextOn(const SmSet& sms);
+  // Each is made once and kept: making one waits for the card's running kernels, and destroying
+  // one does not give all its memory back.
+  absl::StatusOr<GreenContext> GreenContextOn(const SmSet& sms);
   // Keeps a replaced queue until its work is done.
   void Retire(std::shared_ptr<Queue> queue);
   std::shared_ptr<void> NewMailbox();
@@ -58,9 +58,10 @@ class Card {
 
   std::mutex mutex_;
   CUcontext context_ = nullptr;
-  std::unordered_map<SmSet, std::weak_ptr<GreenContext>> green_contexts_;
   std::vector<std::shared_ptr<Queue>> retired_;
   std::vector<void*> free_mailboxes_;
+  std::mutex green_mutex_;  // Its own, because it may be held for as long as a kernel runs.
+  std::unordered_map<SmSet, GreenContext> green_contexts_;
 };
 
 }  // namespace tessera::internal

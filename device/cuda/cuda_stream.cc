@@ -113,6 +113,7 @@ absl::StatusOr<absl::AnyInvocable<void()>> CudaStream::PrepareMove(const SmSeat&
     const absl::StatusOr<std::shared_ptr<Event>> tail = queue_->Record();
     if (!tail.ok() || !next->WaitFor(**tail).ok()) queue_->Synchronize().IgnoreError();
     queue_.swap(next);
+    sm_count_ = queue_->seat().sm_count;
     lock.unlock();
     card_.Retire(std::move(next));
   };

@@ -24,7 +24,7 @@ class CudaStream final : public Stream, public SmTenant {
   void Close() override { card_.partition().Leave(this); }
 
   bool runs_cuda() const override { return true; }
-  int sm_count() override { return queue()->seat().sm_count; }
+  int sm_count() override { return sm_count_; }
   StreamLoan Lend() override;
   absl::StatusOr<std::unique_ptr<Graph>> Capture(
       absl::FunctionRef<absl::Status(const CudaTarget&)> launch_kernels) override;
@@ -41,6 +41,7 @@ class CudaStream final : public Stream, public SmTenant {
   Card& card_;
   std::mutex mutex_;  // Held while work is queued, so that none goes to a replaced queue.
   std::shared_ptr<Queue> queue_;
+  std::atomic<int> sm_count_ = queue_->seat().sm_count;
 };
 
 }  // namespace tessera::internal

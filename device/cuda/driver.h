@@ -68,7 +68,6 @@ struct Driver {
   TESSERA_OPTIONAL_FUNCTION(cuDevSmResourceSplitByCount);
   TESSERA_OPTIONAL_FUNCTION(cuDevResourceGenerateDesc);
   TESSERA_OPTIONAL_FUNCTION(cuGreenCtxCreate);
-  TESSERA_OPTIONAL_FUNCTION(cuGreenCtxDestroy);
   TESSERA_OPTIONAL_FUNCTION(cuCtxFromGreenCtx);
   TESSERA_OPTIONAL_FUNCTION(cuGreenCtxStreamCreate);
 };

@@ -37,7 +37,7 @@ absl::StatusOr<std::shared_ptr<Queue>> Queue::Create(Card& card, const SmSeat& s
   } else {
     TESSERA_ASSIGN_OR_RETURN(queue->green_, card.GreenContextOn(seat.sms));
     TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuGreenCtxStreamCreate, &queue->stream_,
-                                       queue->green_->handle, CU_STREAM_NON_BLOCKING,
+                                       queue->green_.handle, CU_STREAM_NON_BLOCKING,
                                        seat.priority));
   }
   return queue;
@@ -59,7 +59,7 @@ absl::StatusOr<std::shared_ptr<Event>> Queue::Record() {
   }
   if (handle == nullptr) {
     // An event must belong to the context of the stream that records it.
-    const CurrentContext current(green_ ? green_->context : card_.context());
+    const CurrentContext current(seat_.whole_card ? card_.context() : green_.context);
     TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventCreate, &handle, CU_EVENT_DISABLE_TIMING));
   }
   auto event = std::make_shared<QueueEvent>(shared_from_this(), handle);

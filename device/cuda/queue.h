@@ -28,7 +28,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   Card& card_;
   const SmSeat seat_;
-  std::shared_ptr<GreenContext> green_;  // Null on the whole card.
+  GreenContext green_;  // Null on the whole card.
   CUstream stream_ = nullptr;
   SpinLock lock_;
   std::vector<CUevent> free_events_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "hwy/cache_control.h"
+#include "tessera/ops/cpu/dispatch.h"
 #include "tessera/ops/cpu/each.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -16,12 +18,22 @@ namespace tessera::internal::cpu::HWY_NAMESPACE {
 
 using Views = absl::Span<const TensorView* const>;
 
+HWY_INLINE void StreamOut(const void* from, void* to, size_t bytes) {
+  const hwy::HWY_NAMESPACE::ScalableTag<uint32_t> d;
+  for (size_t i = 0; i < bytes / sizeof(uint32_t); i += Lanes(d)) {
+    hwy::HWY_NAMESPACE::Stream(Load(d, static_cast<const uint32_t*>(from) + i), d,
+                               static_cast<uint32_t*>(to) + i);
+  }
+}
+
 // One chunk's sums stay in the first-level cache, so each input is read and each output is
 // written once.
 template <typename T, typename Reducer>
 HWY_NOINLINE void CombineRange(Views inputs, Views outputs, int64_t divisor, int64_t begin,
                                int64_t end) {
   constexpr int64_t kChunk = 512;
+  // Results that would not stay in the caches anyway need not be read into them first.
+  const bool bypass_caches = outputs.size() * outputs[0]->bytes() >= size_t{32} << 20;
   alignas(64) Wide<T> merged[kChunk];
   for (; begin < end; begin += kChunk) {
     const int64_t count = std::min(kChunk, end - begin);
@@ -36,9 +48,15 @@ HWY_NOINLINE void CombineRange(Views inputs, Views outputs, int64_t divisor, int
     }
     for (const TensorView* output : outputs) {
       T* to = output->as<T>() + begin;
-      for (int64_t i = 0; i < count; ++i) to[i] = static_cast<T>(merged[i]);
+      if (std::is_same_v<T, Wide<T>> && bypass_caches && count == kChunk &&
+          reinterpret_cast<uintptr_t>(to) % 64 == 0) {
+        StreamOut(merged, to, sizeof(merged));
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i] = static_cast<T>(merged[i]);
+      }
     }
   }
+  if (bypass_caches) hwy::FlushStream();
 }
 
 void CombineOnTarget(const KernelContext& c) {
@@ -66,10 +84,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tessera::internal::cpu {
 
-HWY_EXPORT(CombineOnTarget);
-
 absl::Status Combine(const KernelContext& context) {
-  HWY_DYNAMIC_DISPATCH(CombineOnTarget)(context);
+  TESSERA_BEST(CombineOnTarget)(context);
   return absl::OkStatus();
 }
 

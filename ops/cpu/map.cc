@@ -72,7 +72,7 @@ absl::Status Map(int index, const KernelContext& context) {
                                      RsqrtOp, PowOp, FloorModOp>();
   static const MapLoops loops = ChooseMapLoops().Of(List());
   const MapLoop loop = loops[index][static_cast<int>(context.inputs.back()->dtype)];
-  const int64_t grain = (kHeavy >> index) & 1 ? kGrain / 4 : kGrain;
+  const int64_t grain = (kHeavy >> index) & 1 ? kSerialElements : kGrain;
   const int64_t size = context.output().size();
   const void* inputs[Walk::kMaxOperands];
   bool plain = size <= grain;

@@ -1,5 +1,7 @@
 #include "tessera/ops/cpu/map_loops.h"
 
+#include "tessera/ops/cpu/dispatch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tessera/ops/cpu/map_loops.cc"
 #include "hwy/foreach_target.h"
@@ -90,8 +92,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tessera::internal::cpu {
 
-HWY_EXPORT(TargetMapLoops);
-AllMapLoops ChooseMapLoops() { return HWY_DYNAMIC_DISPATCH(TargetMapLoops)(); }
+AllMapLoops ChooseMapLoops() { return TESSERA_BEST(TargetMapLoops)(); }
 
 }  // namespace tessera::internal::cpu
 #endif

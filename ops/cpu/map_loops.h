@@ -8,6 +8,9 @@ namespace tessera::internal::cpu {
 using MapLoop = void (*)(const void* const* inputs, void* out, int64_t count, const FaultSink&);
 using MapLoops = const MapLoop (*)[kDTypeCount];
 
+// No op of this size is worth handing to another thread.
+inline constexpr int64_t kSerialElements = 8192;
+
 struct AllMapLoops {
   MapLoops Of(UnaryOps) const { return unary; }
   MapLoops Of(ArithmeticOps) const { return arithmetic; }

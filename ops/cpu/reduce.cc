@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <numeric>
 
+#include "tessera/ops/cpu/dispatch.h"
 #include "tessera/ops/cpu/each.h"
 #include "tessera/ops/kernels/reduction.h"
 
@@ -24,9 +26,25 @@ template <typename V>
 HWY_INLINE V MergeVectors(ProdReducer, V a, V b) {
   return hn::Mul(a, b);
 }
+// This may lose a NaN, so ReduceFloatingRow looks for those apart.
 template <bool kMax, typename V>
 HWY_INLINE V MergeVectors(ExtremeReducer<kMax>, V a, V b) {
-  return hn::IfThenElse(hn::Or(kMax ? hn::Gt(a, b) : hn::Lt(a, b), hn::IsNaN(a)), a, b);
+  return kMax ? hn::Max(a, b) : hn::Min(a, b);
+}
+
+template <typename D, typename V>
+HWY_INLINE auto MergeLanes(SumReducer, D d, V v) {
+  return hn::ReduceSum(d, v);
+}
+template <typename D, typename V>
+HWY_INLINE auto MergeLanes(ProdReducer, D d, V v) {
+  hn::TFromD<D> lanes[hn::MaxLanes(D())];
+  hn::StoreU(v, d, lanes);
+  return std::accumulate(lanes + 1, std::end(lanes), lanes[0], std::multiplies());
+}
+template <bool kMax, typename D, typename V>
+HWY_INLINE auto MergeLanes(ExtremeReducer<kMax>, D d, V v) {
+  return kMax ? hn::ReduceMax(d, v) : hn::ReduceMin(d, v);
 }
 
 // The compiler may not reorder floating sums, so these are vectorized by hand, four deep.
@@ -46,19 +64,26 @@ HWY_INLINE ComputeType<In> ReduceFloatingRow(const In* row, int64_t begin, int64
   };
   A result = R::template Identity<In>();
   if (end - begin >= kLanes) {
+    constexpr bool kExtreme = !std::is_same_v<R, SumReducer> && !std::is_same_v<R, ProdReducer>;
     auto a = hn::Set(d, result), b = a, c = a, e = a;
+    auto nans = hn::FirstN(d, 0);
     for (; begin + 4 * kLanes <= end; begin += 4 * kLanes) {
+      const auto w = load(begin), x = load(begin + kLanes), y = load(begin + 2 * kLanes),
+                 z = load(begin + 3 * kLanes);
+      a = MergeVectors(R(), a, w), b = MergeVectors(R(), b, x);
+      c = MergeVectors(R(), c, y), e = MergeVectors(R(), e, z);
+      if constexpr (kExtreme) {
+        nans = hn::Or(
+            nans, hn::Or(hn::Or(hn::IsNaN(w), hn::IsNaN(x)), hn::Or(hn::IsNaN(y), hn::IsNaN(z))));
+      }
+    }
+    for (; begin + kLanes <= end; begin += kLanes) {
       a = MergeVectors(R(), a, load(begin));
-      b = MergeVectors(R(), b, load(begin + kLanes));
-      c = MergeVectors(R(), c, load(begin + 2 * kLanes));
-      e = MergeVectors(R(), e, load(begin + 3 * kLanes));
+      if constexpr (kExtreme) nans = hn::Or(nans, hn::IsNaN(load(begin)));
     }
-    for (; begin + kLanes <= end; begin += kLanes) a = MergeVectors(R(), a, load(begin));
-    hn::StoreU(MergeVectors(R(), MergeVectors(R(), a, b), MergeVectors(R(), c, e)), d, lanes);
-    for (int64_t half = kLanes / 2; half > 0; half /= 2) {
-      for (int64_t k = 0; k < half; ++k) lanes[k] = R::Merge(lanes[k], lanes[k + half]);
-    }
-    result = lanes[0];
+    if (kExtreme && !hn::AllFalse(d, nans)) return std::numeric_limits<A>::quiet_NaN();
+    result =
+        MergeLanes(R(), d, MergeVectors(R(), MergeVectors(R(), a, b), MergeVectors(R(), c, e)));
   }
   for (; begin < end; ++begin) result = R::Merge(result, A{row[begin]});
   return result;
@@ -140,14 +165,12 @@ int64_t Piece(const ReducePass& pass) { return pass.inner == 1 ? 16384 : 256; }
 
 }  // namespace
 
-HWY_EXPORT(ReduceOnTarget);
-
 size_t ReduceScratch(Reduction reduction, const KernelContext& context) {
   return PlanReduce(reduction, context, Piece).scratch_bytes;
 }
 
 absl::Status Reduce(Reduction reduction, const KernelContext& context) {
-  HWY_DYNAMIC_DISPATCH(ReduceOnTarget)(reduction, PlanReduce(reduction, context, Piece), context);
+  TESSERA_BEST(ReduceOnTarget)(reduction, PlanReduce(reduction, context, Piece), context);
   return absl::OkStatus();
 }
 

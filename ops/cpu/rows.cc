@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "tessera/ops/cpu/dispatch.h"
 #include "tessera/ops/cpu/each.h"
 #include "tessera/ops/kernels/indexed.h"
 
@@ -20,10 +21,15 @@ struct Row {
 
   HWY_INLINE F Max() const {
     constexpr F kLowest = -std::numeric_limits<F>::infinity();
+    // Two in turn, so that one need not wait for the last.
     Vec<T> most = hn::Set(Tag<T>(), kLowest);
-    ForEachVector<T>(size, [&](int64_t i, int64_t count)
-                               HWY_ATTR { most = hn::Max(most, LoadSome(x + i, count, kLowest)); });
-    return hn::ReduceMax(Tag<T>(), most);
+    Vec<T> other = most;
+    ForEachVector<T>(size, [&](int64_t i, int64_t count) HWY_ATTR {
+      const Vec<T> next = hn::Max(other, LoadSome(x + i, count, kLowest));
+      other = most;
+      most = next;
+    });
+    return hn::ReduceMax(Tag<T>(), hn::Max(most, other));
   }
 
   // The sum of f(values, position, count). Blocks keep a long row's rounding error small.
@@ -65,7 +71,7 @@ HWY_FLATTEN std::pair<ComputeType<T>, ComputeType<T>> SoftmaxRow(const Row<T>& r
   // Halves would lose too much if the exponentials were parked in the output.
   const bool park = !log && !kIsHalf<T>;
   const ComputeType<T> sum = row.Sum([&](Vec<T> x, int64_t i, int64_t count) HWY_ATTR {
-    const Vec<T> exp = FullExp(d, hn::Sub(x, shift));
+    const Vec<T> exp = ExpOfShifted(d, hn::Sub(x, shift));
     if (park) StoreSome(exp, row.y + i, count);
     return exp;
   });
@@ -75,7 +81,7 @@ HWY_FLATTEN std::pair<ComputeType<T>, ComputeType<T>> SoftmaxRow(const Row<T>& r
                          HWY_ATTR { return hn::Sub(hn::Sub(x, shift), scale); });
   } else {
     row.Write(park ? row.y : row.x, [&](Vec<T> x, int64_t, int64_t) HWY_ATTR {
-      return hn::Mul(kIsHalf<T> ? FullExp(d, hn::Sub(x, shift)) : x, scale);
+      return hn::Mul(kIsHalf<T> ? ExpOfShifted(d, hn::Sub(x, shift)) : x, scale);
     });
   }
   return {max, sum};
@@ -134,10 +140,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tessera::internal::cpu {
 
-HWY_EXPORT(RowsOnTarget);
-
 absl::Status Rows(RowOp op, const KernelContext& context) {
-  HWY_DYNAMIC_DISPATCH(RowsOnTarget)(op, context);
+  TESSERA_BEST(RowsOnTarget)(op, context);
   return absl::OkStatus();
 }
 

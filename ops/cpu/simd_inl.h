@@ -77,24 +77,47 @@ HWY_INLINE V FullTanh(D d, V x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
 }
 
-// For floats: formula 7.1.26 of Abramowitz and Stegun, and near 0, where that is relatively
-// poor, the Taylor series.
+// Horner's rule, from the highest power down.
+template <typename D, typename V, size_t kCount>
+HWY_INLINE V Polynomial(D d, V x, const float (&coefficients)[kCount]) {
+  V sum = hn::Set(d, coefficients[0]);
+  for (size_t i = 1; i < kCount; ++i) sum = hn::MulAdd(sum, x, hn::Set(d, coefficients[i]));
+  return sum;
+}
+
+// A minimax fit on [0, 3.925], with a relative error of 2e-8 before rounding. Beyond, it is 1.
 template <typename D, typename V>
 HWY_INLINE V FloatErf(D d, V x) {
-  const V one = hn::Set(d, 1);
-  const V size = hn::Abs(x);
   const V square = hn::Mul(x, x);
-  const V t = hn::Div(one, hn::MulAdd(hn::Set(d, 0.3275911f), size, one));
-  V tail = hn::Zero(d);
-  for (const float c : {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f}) {
-    tail = hn::Mul(hn::Add(tail, hn::Set(d, c)), t);
+  const V above = Polynomial(d, square,
+                             {2.046022800e-06f, 2.848446365e-04f, 3.772590912e-03f,
+                              5.276942486e-02f, 1.905946820e-01f, 1.128379146f});
+  const V below = Polynomial(d, square,
+                             {3.804778459e-05f, 1.163868006e-03f, 1.498327952e-02f,
+                              1.141831083e-01f, 5.022428694e-01f, 1});
+  return hn::IfThenElse(hn::Gt(square, hn::Set(d, 3.925f * 3.925f)), hn::CopySign(hn::Set(d, 1), x),
+                        hn::Div(hn::Mul(above, x), below));
+}
+
+// For x at most 0, in half the steps of FullExp. What would be subnormal is 0.
+template <typename D, typename V>
+HWY_INLINE V ExpOfShifted(D d, V x) {
+  if constexpr (sizeof(hn::TFromD<D>) == 8) {
+    return FullExp(d, x);
+  } else {
+    // Adding this leaves round(x / ln 2), with float's exponent bias, in the lowest bits.
+    const V shifter = hn::Set(d, 0x1.8p23f + 127);
+    const V biased = hn::MulAdd(x, hn::Set(d, static_cast<float>(M_LOG2E)), shifter);
+    const V k = hn::Sub(biased, shifter);
+    const V rest =
+        hn::MulAdd(k, hn::Set(d, 2.12194440e-4f), hn::MulAdd(k, hn::Set(d, -0.693359375f), x));
+    const V series = Polynomial(d, rest,
+                                {8.261534013e-03f, 4.189877226e-02f, 1.666811458e-01f,
+                                 4.999914074e-01f, 9.999995315e-01f, 1});
+    const V power =
+        hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
+    return hn::IfThenZeroElse(hn::Lt(x, hn::Set(d, -87.3f)), hn::Mul(series, power));
   }
-  const V far = hn::CopySign(hn::NegMulAdd(tail, hn::Exp(d, hn::Neg(square)), one), x);
-  V series = hn::Zero(d);
-  for (const double c : {-1. / 1320, 1. / 216, -1. / 42, 1. / 10, -1. / 3, 1.}) {
-    series = hn::MulAdd(series, square, hn::Set(d, static_cast<float>(c * M_2_SQRTPI)));
-  }
-  return hn::IfThenElse(hn::Ge(size, hn::Set(d, 0.5f)), far, hn::Mul(series, x));
 }
 
 }  // namespace tessera::internal::cpu::HWY_NAMESPACE

@@ -77,9 +77,8 @@ absl::Status LaunchCombine(const KernelContext& c) {
   const CombineRule rule(c.attrs);
   members.input_count /= rule.parts;
   members.output_count /= rule.parts;
-  return Launch(c, CombineKernel<T, kCapacity>,
-                {DivideUp(DivideUp(size, width), kBlock), rule.parts}, kBlock, members, rule, size,
-                width);
+  return Launch<CombineKernel<T, kCapacity>>(
+      c, {DivideUp(DivideUp(size, width), kBlock), rule.parts}, kBlock, members, rule, size, width);
 }
 
 }  // namespace

@@ -68,8 +68,9 @@ absl::Status Transpose(const StridedCopy& copy, int axis, const KernelContext& c
   const Walk& walk = copy.walk;
   const Transposition t = {TilesOf(walk, axis, kTile), walk.dims[axis], walk.inner(),
                            walk.inner_stride(0), walk.strides[1][axis]};
-  return Launch(context, TransposeKernel<U, kTile>, t.tiles.Count(), kBlock, t,
-                static_cast<const U*>(copy.from), static_cast<U*>(copy.to));
+  return Launch<TransposeKernel<U, kTile>>(context, t.tiles.Count(), kBlock, t,
+                                           static_cast<const U*>(copy.from),
+                                           static_cast<U*>(copy.to));
 }
 
 // Where both sides are adjacent along the fastest axis, several elements move as one word.

@@ -1,9 +1,12 @@
 // What all CUDA kernels share: launching, and wide memory accesses.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <string>
 
@@ -31,21 +34,48 @@ inline absl::Status LaunchStatus(cudaError_t error) {
                           ". Check the card's free memory and its driver with nvidia-smi.");
 }
 
+// The driver is loaded by the time that anything is launched.
+inline decltype(&cuLaunchKernel) DriverLaunch() {
+  static const auto launch = reinterpret_cast<decltype(&cuLaunchKernel)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuLaunchKernel"));
+  return launch;
+}
+
 struct Grid {
   Grid(int64_t x, int y = 1) : x(x), y(y) {}
   int64_t x;
   int y;
 };
 
-template <typename... Parameters>
-absl::Status Launch(const KernelContext& context, void (*kernel)(Parameters...), Grid blocks,
-                    dim3 threads, const std::type_identity_t<Parameters>&... arguments) {
+// A kernel's handle on each card. Keeping it saves the runtime's look-up at every launch.
+template <auto kKernel>
+std::atomic<cudaFunction_t> kernel_handles[64];
+
+template <auto kKernel, typename... Parameters>
+absl::Status LaunchAs(void (*)(Parameters...), const KernelContext& context, Grid blocks,
+                      dim3 threads, const std::type_identity_t<Parameters>&... arguments) {
   if (blocks.x == 0) return absl::OkStatus();
-  if (blocks.x > INT32_MAX) return LaunchStatus(cudaErrorInvalidConfiguration);
+  if (blocks.x > INT32_MAX || context.cuda.ordinal >= 64)
+    return LaunchStatus(cudaErrorInvalidConfiguration);
+  std::atomic<cudaFunction_t>& cached = kernel_handles<kKernel>[context.cuda.ordinal];
+  cudaFunction_t function = cached.load(std::memory_order_acquire);
+  if (function == nullptr) {
+    const cudaError_t error =
+        cudaGetFuncBySymbol(&function, reinterpret_cast<const void*>(kKernel));
+    if (error != cudaSuccess) return LaunchStatus(error);
+    cached.store(function, std::memory_order_release);
+  }
   const void* pointers[] = {&arguments...};
-  return LaunchStatus(cudaLaunchKernel(
-      reinterpret_cast<const void*>(kernel), dim3(blocks.x, blocks.y), threads,
-      const_cast<void**>(pointers), 0, static_cast<cudaStream_t>(context.cuda.stream)));
+  // The driver's error codes are the runtime's.
+  return LaunchStatus(static_cast<cudaError_t>(DriverLaunch()(
+      function, blocks.x, blocks.y, 1, threads.x, threads.y, 1, 0,
+      static_cast<CUstream>(context.cuda.stream), const_cast<void**>(pointers), nullptr)));
+}
+
+template <auto kKernel, typename... Arguments>
+absl::Status Launch(const KernelContext& context, Grid blocks, dim3 threads,
+                    const Arguments&... arguments) {
+  return LaunchAs<kKernel>(decltype(kKernel){}, context, blocks, threads, arguments...);
 }
 
 __device__ inline int64_t ThreadIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
@@ -87,7 +117,7 @@ __global__ void EachKernel(const __grid_constant__ F f, int64_t count) {
 struct Each {
   template <typename F>
   static absl::Status Run(const KernelContext& context, int64_t count, int64_t, const F& f) {
-    return Launch(context, EachKernel<F>, DivideUp(count, kBlock), kBlock, f, count);
+    return Launch<EachKernel<F>>(context, DivideUp(count, kBlock), kBlock, f, count);
   }
 };
 

@@ -1,4 +1,4 @@
-// One kernel for every elementwise op, with any broadcasting.
+// The kernels of the elementwise ops.
 #pragma once
 
 #include <cstring>
@@ -50,6 +50,38 @@ __global__ void __launch_bounds__(kBlock) MapKernel(const __grid_constant__ MapA
   result.Store(static_cast<typename M::Out*>(args.out) + first, count);
 }
 
+template <int kArity>
+struct FlatArguments {
+  const void* inputs[kArity];
+  void* out;
+  int64_t packs;
+};
+
+// For whole, aligned packs without broadcasting. A small op's time goes to fetching the kernel and
+// its arguments, so this one has few of either.
+template <typename M, int kWidth, int... kInputs>
+__global__ void __launch_bounds__(kBlock) FlatKernel(FlatArguments<sizeof...(kInputs)> args) {
+  const int64_t i = ThreadIndex();
+  if (i >= args.packs) return;
+  using Out = Pack<typename M::Out, kWidth>;
+  Out result;
+  [&](const auto... operands) {
+#pragma unroll
+    for (int k = 0; k < kWidth; ++k) result.at[k] = M::Apply({}, operands.at[k]...);
+  }(static_cast<const Pack<typename M::template In<kInputs>, kWidth>*>(args.inputs[kInputs])[i]...);
+  static_cast<Out*>(args.out)[i] = result;
+}
+
+inline bool IsFlat(const KernelContext& c, int width) {
+  const int64_t size = c.output().size();
+  auto addresses = reinterpret_cast<uintptr_t>(c.output().data);
+  for (const TensorView* input : c.inputs) {
+    if (input->size() != size) return false;
+    addresses |= reinterpret_cast<uintptr_t>(input->data);
+  }
+  return size % width == 0 && addresses % 16 == 0;
+}
+
 inline MapArguments MakeMapArguments(const KernelContext& c, int width) {
   MapArguments args = {};
   args.out = c.output().data;
@@ -76,10 +108,19 @@ inline MapArguments MakeMapArguments(const KernelContext& c, int width) {
 template <typename M, int kWidth, int... kInputs>
 absl::Status LaunchMap(const KernelContext& c, std::integer_sequence<int, kInputs...>) {
   if (c.output().size() == 0) return absl::OkStatus();
+  // For float32 only, which bounds the library's size and its compile time.
+  if constexpr (std::is_same_v<typename M::template In<0>, float> && !M::kMayFault) {
+    if (IsFlat(c, kWidth)) {
+      const FlatArguments<sizeof...(kInputs)> flat = {
+          {c.input(kInputs).data...}, c.output().data, c.output().size() / kWidth};
+      return Launch<FlatKernel<M, kWidth, kInputs...>>(
+          c, DivideUp(flat.packs, kBlock), PowerOfTwoFor(flat.packs, kWarp, kBlock), flat);
+    }
+  }
   const MapArguments args = MakeMapArguments(c, kWidth);
   const int64_t threads = DivideUp(args.size, args.width);
-  return Launch(c, MapKernel<M, kWidth, kInputs...>, DivideUp(threads, kBlock),
-                PowerOfTwoFor(threads, kWarp, kBlock), args);
+  return Launch<MapKernel<M, kWidth, kInputs...>>(c, DivideUp(threads, kBlock),
+                                                  PowerOfTwoFor(threads, kWarp, kBlock), args);
 }
 
 struct Launchers {

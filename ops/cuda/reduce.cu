@@ -98,15 +98,15 @@ absl::Status LaunchPass(const ReducePass& pass, const KernelContext& context) {
   const int64_t results = pass.outer * pass.splits * pass.inner;
   if (IsByRows(pass)) {
     const int group = pass.piece < kBlock * kWidth ? kWarp : kBlock;
-    return Launch(context, RowsKernel<R, In>, DivideUp(results, kBlock / group),
-                  dim3(group, kBlock / group), pass,
-                  aligned && (pass.outer == 1 || pass.length % kWidth == 0));
+    return Launch<RowsKernel<R, In>>(context, DivideUp(results, kBlock / group),
+                                     dim3(group, kBlock / group), pass,
+                                     aligned && (pass.outer == 1 || pass.length % kWidth == 0));
   }
   const int width = aligned && pass.inner % kWidth == 0 ? kWidth : 1;
   // Few results leave threads to share each one's rows.
   const int sharers = PowerOfTwoFor(pass.piece / kInFlight, 1, results / width < 8192 ? 32 : 8);
-  return Launch(context, ColumnsKernel<R, In>, DivideUp(results / width, kBlock / sharers),
-                dim3(kBlock / sharers, sharers), pass, width);
+  return Launch<ColumnsKernel<R, In>>(context, DivideUp(results / width, kBlock / sharers),
+                                      dim3(kBlock / sharers, sharers), pass, width);
 }
 
 // Splits the length only as far as it takes to fill the card.

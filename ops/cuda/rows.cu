@@ -7,7 +7,9 @@ namespace tessera::internal::cuda {
 namespace {
 
 constexpr int kWidth = 4;
-constexpr int kPacks = 4;  // For each thread.
+// Elements in each thread's registers.
+template <typename T>
+constexpr int kHeld = sizeof(T) < 8 ? 32 : 8;
 constexpr int kLargestGroup = 1024;
 
 struct RowArguments {
@@ -24,59 +26,48 @@ struct RowArguments {
 };
 
 // A row that fits the group's registers is read from memory once.
-template <typename T>
+template <typename T, int kStep>
 class HeldRow {
  public:
   using F = ComputeType<T>;
-  using P = Pack<T, kWidth>;
+  using P = Pack<T, kStep>;
 
-  __device__ HeldRow(const T* x, int64_t size, bool aligned)
-      : size_(static_cast<int>(size)), aligned_(aligned) {
-#pragma unroll
-    for (int k = 0; k < kPacks; ++k) {
-      P pack = {};
-      if (aligned_ && Column(k, 0) < size_) pack = P::Load(x + Column(k, 0), kWidth);
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        if (!aligned_ && Column(k, i) < size_) pack.at[i] = x[Column(k, i)];
-        values_[k][i] = pack.at[i];
-      }
-    }
+  __device__ HeldRow(const T* x, int64_t size) : size_(static_cast<int>(size)) {
+    ForEachPack([&](int k, int column) { packs_[k] = P::Load(x + column, kStep); });
   }
 
   template <typename R, typename Function>
   __device__ F Reduce(const Function& f) const {
     F result = R::template Identity<F>();
+    ForEachPack([&](int k, int) {
 #pragma unroll
-    for (int k = 0; k < kPacks; ++k) {
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        if (Column(k, i) < size_) result = R::Merge(result, f(values_[k][i]));
-      }
-    }
+      for (const T value : packs_[k].at) result = R::Merge(result, f(F{value}));
+    });
     return ReduceGroup<R>(result);
   }
 
   template <typename Function>
   __device__ void Write(T* y, const Function& f) const {
-#pragma unroll
-    for (int k = 0; k < kPacks; ++k) {
+    ForEachPack([&](int k, int column) {
       P pack;
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        if (Column(k, i) < size_) pack.at[i] = T(f(values_[k][i], Column(k, i)));
-        if (!aligned_ && Column(k, i) < size_) y[Column(k, i)] = pack.at[i];
-      }
-      if (aligned_ && Column(k, 0) < size_) pack.Store(y + Column(k, 0), kWidth);
-    }
+      for (int i = 0; i < kStep; ++i) pack.at[i] = T(f(F{packs_[k].at[i]}, column + i));
+      pack.Store(y + column, kStep);
+    });
   }
 
  private:
-  __device__ int Column(int k, int i) const { return (k * blockDim.x + threadIdx.x) * kWidth + i; }
+  template <typename Visitor>
+  __device__ __forceinline__ void ForEachPack(const Visitor& visit) const {
+#pragma unroll
+    for (int k = 0; k < kHeld<T> / kStep; ++k) {
+      const int column = (k * blockDim.x + threadIdx.x) * kStep;
+      if (column < size_) visit(k, column);
+    }
+  }
 
   int size_;
-  bool aligned_;
-  F values_[kPacks][kWidth];
+  P packs_[kHeld<T> / kStep];
 };
 
 // A longer one is read again for each step.
@@ -85,7 +76,7 @@ class StreamedRow {
  public:
   using F = ComputeType<T>;
 
-  __device__ StreamedRow(const T* x, int64_t size, bool) : x_(x), size_(size) {}
+  __device__ StreamedRow(const T* x, int64_t size) : x_(x), size_(size) {}
 
   template <typename R, typename Function>
   __device__ F Reduce(const Function& f) const {
@@ -112,14 +103,13 @@ __device__ float ExpOfShifted(float x) { return __expf(x); }
 __device__ double ExpOfShifted(double x) { return exp(x); }
 
 template <typename T, typename Row, RowOp kOp>
-__global__ void __launch_bounds__(kLargestGroup, sizeof(T) < 8 && kOp <= RowOp::kLogSoftmax ? 2 : 1)
-    RowKernel(const __grid_constant__ RowArguments a) {
+__global__ void __launch_bounds__(kLargestGroup) RowKernel(const __grid_constant__ RowArguments a) {
   using F = ComputeType<T>;
   const int64_t r = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   if (r >= a.rows) return;
   const T* x = static_cast<const T*>(a.x) + r * a.size;
   T* y = static_cast<T*>(a.y) + r * a.size;
-  const Row row(x, a.size, a.aligned);
+  const Row row(x, a.size);
   const auto same = [](F v) { return v; };
   if constexpr (kOp == RowOp::kLayerNorm) {
     const F mean = row.template Reduce<SumReducer>(same) / F(a.size);
@@ -150,11 +140,14 @@ __global__ void __launch_bounds__(kLargestGroup, sizeof(T) < 8 && kOp <= RowOp::
 
 template <typename T, RowOp kOp>
 absl::Status LaunchRows(const RowArguments& a, const KernelContext& context) {
-  const int group = PowerOfTwoFor(DivideUp(a.size, kPacks * kWidth), kWarp, kLargestGroup);
+  const int group = PowerOfTwoFor(DivideUp(a.size, kHeld<T>), kWarp, kLargestGroup);
   const int rows_in_block = group == kWarp ? 4 : 1;
-  const bool held = a.size <= kLargestGroup * kPacks * kWidth;
-  return Launch(context, held ? RowKernel<T, HeldRow<T>, kOp> : RowKernel<T, StreamedRow<T>, kOp>,
-                DivideUp(a.rows, rows_in_block), dim3(group, rows_in_block), a);
+  const auto blocks = DivideUp(a.rows, rows_in_block);
+  const dim3 threads(group, rows_in_block);
+  if (a.size > kLargestGroup * kHeld<T>)
+    return Launch<RowKernel<T, StreamedRow<T>, kOp>>(context, blocks, threads, a);
+  return a.aligned ? Launch<RowKernel<T, HeldRow<T, kWidth>, kOp>>(context, blocks, threads, a)
+                   : Launch<RowKernel<T, HeldRow<T, 1>, kOp>>(context, blocks, threads, a);
 }
 
 }  // namespace

@@ -49,6 +49,7 @@ TEST_P(Sms, AGrantMovesSharersInEveryContextAndTheyComeBack) {
 TEST_P(Sms, WorkStaysInOrderAcrossAMove) {
   const Tensor x = On(0, 1.f);
   ASSERT_OK(x + 1);
+  ASSERT_OK(Other({Exclusive(8)})->Initialize());  // The first use of some SMs waits for the card.
   Gate gate(x);
   const Tensor queued = x + 1;
   const std::unique_ptr<Context> other = Other({Exclusive(8)});

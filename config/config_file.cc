@@ -1,11 +1,7 @@
 // The config file: between its Protobuf schema and the plain structs.
-#include "tessera/config/config.h"
-
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "tessera/base/status.h"
-#include "tessera/base/suggest.h"
 #include "tessera/base/text_file.h"
+#include "tessera/config/config.h"
 #include "tessera/config/proto/config.pb.h"
 #include "tessera/config/proto/reader.h"
 #include "tessera/config/rules.h"
@@ -16,8 +12,6 @@ namespace internal {
 namespace {
 
 constexpr int kVersion = 1;
-// In the order of DevicePolicy.
-constexpr std::string_view kPolicyNames[] = {"silent", "warn", "silent_for_int32", "explicit"};
 
 absl::StatusOr<VirtualDevice> FromProto(const proto::VirtualDevice& in, const std::string& path,
                                         const Places& places) {
@@ -104,22 +98,6 @@ void ToProto(const DeviceConfig& entry, proto::Device& out) {
 
 }  // namespace
 }  // namespace internal
-
-absl::StatusOr<DevicePolicy> ParseDevicePolicy(std::string_view name) {
-  using internal::kPolicyNames;
-  for (int i = 0; i < std::ssize(kPolicyNames); ++i) {
-    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(name), kPolicyNames[i])) {
-      return static_cast<DevicePolicy>(i);
-    }
-  }
-  const std::vector<std::string> names(std::begin(kPolicyNames), std::end(kPolicyNames));
-  return internal::Invalid("unknown device policy ", internal::Quoted(name), ". ",
-                           internal::Suggest(name, names));
-}
-
-std::string_view DevicePolicyName(DevicePolicy policy) {
-  return internal::kPolicyNames[static_cast<int>(policy)];
-}
 
 absl::StatusOr<Config> ParseConfig(std::string_view text, std::string_view source) {
   internal::proto::Config message;
