@@ -19,6 +19,7 @@ filegroup(
         "//autodiff:variable.h",
         "//collective:collective.h",
         "//collective:group.h",
+        "//config:cluster.h",
         "//config:config.h",
         "//config:device_spec.h",
         "//config:machine.h",
@@ -49,6 +50,7 @@ tessera_cc_library(
     implementation_deps = [
         "//autodiff",
         "//collective",
+        "//collective/job",
     ],
     visibility = ["//visibility:public"],
     deps = ["@tessera_env//:absl"],

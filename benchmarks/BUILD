@@ -45,3 +45,13 @@ tessera_cc_binary(
         "//runtime",
     ],
 )
+
+tessera_cc_binary(
+    name = "processes",
+    srcs = [
+        "processes.cc",
+        "timing.h",
+    ],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//:tessera"],
+)

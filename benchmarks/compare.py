@@ -142,7 +142,18 @@ def cpu_rows(f: Figures) -> Iterator[Row]:
         ("Their geometric mean", statistics.geometric_mean(ratios), 1),
     ]:
         yield work, "", "libtorch", f"{ratio:.2f}× as fast", f"≥ {least}×", ratio >= least
+    for size, name in [(1 << 10, "1 KiB"), (64 << 20, "64 MiB")]:
+        work, key = f"All-reduce, 2 processes × {name}", f"processes {size}"
+        yield faster(work, f[f"tessera/{key}"], "Gloo", f[f"gloo/{key}"], 1)
+    yield within(work, f[f"tessera/{key}"], "bare UCC", f[f"ucc/{key}"], 1.1)
     reduce = "tessera/AllReduceOf"
+    yield faster(
+        "All-reduce, 2 × 1 KiB",
+        f[f"{reduce}/2/1024"],
+        "TensorFlow",
+        f["tensorflow/all-reduce"],
+        100,
+    )
     yield within(
         "All-reduce, 2 × 64 MiB",
         f[f"{reduce}/2/{64 << 20}"],

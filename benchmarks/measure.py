@@ -58,10 +58,18 @@ def cpu(programs: Path, peers: Path) -> Figures:
         os.environ.pop(variable, None)
     torch = build_peer("torch.cc", peers, ["-ltorch_cpu", "-lc10"])
     tensorflow = build_peer("tensorflow.cc", peers, ["-ltensorflow"])
+    tools = subprocess.check_output([PEERS.parent.parent / "tools/env.sh"], text=True).strip()
+    ucc = build_peer("ucc.cc", Path(tools), ["-lucc"])
+    os.environ.update(UCX_NET_DEVICES="lo", GLOO_SOCKET_IFNAME="lo", UCC_TLS="ucp,self")
+    torchrun = [f"{peers}/bin/torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     # The programs take turns, and each keeps its best: on a shared machine, noise only adds time.
     rounds = [
         google_benchmark(programs / "cpu")
         | run_for_figures(torch, "cpu")
+        | run_for_figures(*torchrun, "--no-python", programs / "processes")
+        | run_for_figures(*torchrun, PEERS / "gloo.py")
+        | run_for_figures(ucc)
+        | run_for_figures(peers / "bin/python", PEERS / "tf_all_reduce.py")
         | whole_process("tessera", programs / "first_op")
         | whole_process("tensorflow", tensorflow)
         for _ in range(3)

@@ -45,9 +45,8 @@ std::vector<float> Pattern(int64_t count, int factor, int offset) {
 int64_t BytesForEach(const DeviceList& devices) {
   const bool on_host = devices[0].type == "CPU" || devices[0].emulated;
   int64_t bytes = std::min(MiB(64), (on_host ? MiB(32) : MiB(256)) / std::ssize(devices));
-  // A member may hold its input, two results, and stand-ins for members on other cards.
-  const bool spans_cards = devices.front().physical_device != devices.back().physical_device;
-  const int64_t copies = 4 + (spans_cards && !on_host ? 2 * std::ssize(devices) : 0);
+  // The first member may also hold a copy of each other's input.
+  const int64_t copies = 6 + std::ssize(devices);
   for (const LogicalDevice& device : devices) {
     bytes = std::min(bytes, device.memory_limit_bytes.value_or(INT64_MAX) / copies);
   }
@@ -57,14 +56,15 @@ int64_t BytesForEach(const DeviceList& devices) {
 absl::StatusOr<Outcome> CheckAllReduce(Context& context, const DeviceList& devices) {
   std::vector<std::string> names;
   for (const LogicalDevice& device : devices) names.push_back(device.name);
-  TESSERA_ASSIGN_OR_RETURN(const Group group, Group::Create(context, names));
+  TESSERA_ASSIGN_OR_RETURN(const Group group, Group::World(context, names));
   Outcome outcome = {devices[0].type, group.size(), BytesForEach(devices),
                      std::string(group.transport())};
   const int64_t count = outcome.bytes / 4;
   std::vector<Tensor> inputs;
   for (const std::string& name : names) {
     const DeviceScope on(context, name);
-    const std::vector<float> values = Pattern(count, 1, static_cast<int>(inputs.size()));
+    const std::vector<float> values =
+        Pattern(count, 1, group.first_rank() + static_cast<int>(inputs.size()));
     TESSERA_RETURN_IF_ERROR(Verify(inputs.emplace_back(Constant(values)), values, "A constant"));
   }
   std::vector<Tensor> results(inputs.size());
@@ -80,13 +80,23 @@ absl::StatusOr<Outcome> CheckAllReduce(Context& context, const DeviceList& devic
   const std::vector<float> sums =
       Pattern(count, group.size(), group.size() * (group.size() - 1) / 2);
   for (const Tensor& result : results) TESSERA_RETURN_IF_ERROR(Verify(result, sums, "AllReduce"));
+  // No rank reports success before all have verified their values.
+  for (size_t i = 0; i < names.size(); ++i) {
+    const DeviceScope on(context, names[i]);
+    results[i] = group.Barrier();
+  }
+  for (const Tensor& result : results) TESSERA_RETURN_IF_ERROR(result.Wait());
   outcome.gigabytes_per_second =
       2e-9 * static_cast<double>(outcome.bytes) * group.size() / fastest.count();
   return outcome;
 }
 
-std::string AsJson(const DeviceList& devices, const std::vector<Outcome>& outcomes) {
-  Json json = {{"ok", true}, {"logical_devices", Json::array()}, {"all_reduce", Json::array()}};
+std::string AsJson(int world_size, const DeviceList& devices,
+                   const std::vector<Outcome>& outcomes) {
+  Json json = {{"ok", true},
+               {"world_size", world_size},
+               {"logical_devices", Json::array()},
+               {"all_reduce", Json::array()}};
   for (const LogicalDevice& device : devices)
     json["logical_devices"].push_back(internal::ToJson(device));
   for (const Outcome& outcome : outcomes) {
@@ -113,15 +123,20 @@ std::string AsTable(const DeviceList& devices, const std::vector<Outcome>& outco
 }  // namespace
 
 absl::Status Check(const Flags& flags) {
+  const absl::StatusOr<Cluster> cluster = DetectCluster(flags.launcher);
+  if (!cluster.ok()) return internal::Invalid(cluster.status().message());
   TESSERA_ASSIGN_OR_RETURN(const std::unique_ptr<Context> context, Start(flags));
   TESSERA_ASSIGN_OR_RETURN(const DeviceList devices, context->ListLogicalDevices());
+  TESSERA_RETURN_IF_ERROR(JoinJob(*context, *cluster));
   std::map<std::string, DeviceList> by_type;
   for (const LogicalDevice& device : devices) by_type[device.type].push_back(device);
   std::vector<Outcome> outcomes;
   for (const auto& [type, members] : by_type) {
     TESSERA_ASSIGN_OR_RETURN(outcomes.emplace_back(), CheckAllReduce(*context, members));
   }
-  return Print(flags.json ? AsJson(devices, outcomes) : AsTable(devices, outcomes));
+  if (cluster->rank != 0) return absl::OkStatus();
+  return Print(flags.json ? AsJson(cluster->world_size, devices, outcomes)
+                          : AsTable(devices, outcomes));
 }
 
 }  // namespace tessera::cli

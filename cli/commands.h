@@ -23,6 +23,10 @@ struct Flags {
   int samples = 0;
   bool csv = false;
   bool prometheus = false;
+
+  std::string launcher;
+  int ranks = 0;
+  std::vector<std::string> program;
 };
 
 // INVALID_ARGUMENT is the user's mistake, for which the command exits with 2.
@@ -30,5 +34,7 @@ absl::Status Devices(const Flags& flags);
 absl::Status ShowPlan(const Flags& flags);
 absl::Status Check(const Flags& flags);
 absl::Status Stats(const Flags& flags);
+absl::Status ShowCluster(const Flags& flags);
+absl::Status Launch(const Flags& flags);
 
 }  // namespace tessera::cli

@@ -21,6 +21,7 @@ constexpr char kExamples[] = R"(Examples:
   tessera plan robot.json --machine robot-devices.json
   tessera plan --split GPU:0=2GiB,8GiB --tf-proto config.pb
   tessera stats --watch 1s
+  tessera launch -n 2 -- tessera check --split CPU:0=2
 
 Environment:
   TESSERA_CONFIG is the default CONFIG, and TESSERA_EMULATE_GPUS the default --emulate-gpus.
@@ -74,7 +75,22 @@ std::map<const CLI::App*, Command> DefineCommands(CLI::App& app, Flags& flags) {
   stats->add_flag("--csv", flags.csv, "Print CSV")->excludes("--json");
   stats->add_flag("--prometheus", flags.prometheus, "Print Prometheus metrics")
       ->excludes("--json", "--csv");
-  return {{devices, Devices}, {plan, ShowPlan}, {check, Check}, {stats, Stats}};
+  CLI::App* cluster =
+      app.add_subcommand("cluster", "Show which launcher is detected, and from which variables");
+  cluster->add_flag("--json", flags.json, "Print only JSON");
+  for (CLI::App* command : {cluster, check}) {
+    command
+        ->add_option("--launcher", flags.launcher, "Choose one by hand: kubeflow, none, slurm, ...")
+        ->type_name("NAME");
+  }
+  CLI::App* launch = app.add_subcommand("launch", "Start ranks of a program on this host");
+  launch->add_option("-n", flags.ranks, "The number of ranks")
+      ->required()
+      ->check(CLI::Range(1, 1024));
+  launch->add_option("PROGRAM", flags.program, "After --, the program and its arguments")
+      ->required();
+  return {{devices, Devices}, {plan, ShowPlan},       {check, Check},
+          {stats, Stats},     {cluster, ShowCluster}, {launch, Launch}};
 }
 
 int Fail(int exit_status, std::string_view message) {

@@ -5,6 +5,12 @@
 
 namespace tessera::internal {
 
+Calls CallsOf(const Arrivals& arrivals) {
+  Calls calls;
+  for (const auto& arrival : arrivals) calls.push_back(static_cast<Call*>(arrival.get()));
+  return calls;
+}
+
 void Call::Finish(const absl::Status& status) {
   const Outputs held = std::exchange(operands, {});
   const Outputs pending = std::exchange(results, {});

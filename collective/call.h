@@ -20,5 +20,7 @@ struct Call : Arrival {
 
 // In rank order.
 using Calls = absl::InlinedVector<Call*, 8>;
+// Of arrivals that are this process's own.
+Calls CallsOf(const Arrivals& arrivals);
 
 }  // namespace tessera::internal

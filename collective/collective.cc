@@ -1,7 +1,7 @@
 // The keyed collectives.
 #include "tessera/collective/collective.h"
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "tessera/base/status.h"
 #include "tessera/collective/collective_ops.h"
 #include "tessera/collective/rendezvous.h"
@@ -14,8 +14,10 @@ using internal::Request;
 
 template <typename Options>
 Request RequestFor(Collective collective, const Options& options) {
-  const std::string hint = absl::AsciiStrToLower(options.communication_hint);
-  const bool known = hint.empty() || hint == "auto" || hint == "ring" || hint == "nccl";
+  const auto is = [&](std::string_view hint) {
+    return absl::EqualsIgnoreCase(options.communication_hint, hint);
+  };
+  const bool known = options.communication_hint.empty() || is("auto") || is("ring") || is("nccl");
   Request request = {{.collective = collective,
                       .group_size = options.group_size,
                       .group_key = options.group_key,
@@ -31,7 +33,7 @@ Request RequestFor(Collective collective, const Options& options) {
 
 template <typename Options>
 Tensor IssueOne(Collective collective, const Tensor& input, const Options& options) {
-  return internal::Issue(RequestFor(collective, options), {&input, 1})[0];
+  return std::move(internal::Issue(RequestFor(collective, options), {&input, 1})[0]);
 }
 
 }  // namespace

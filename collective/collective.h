@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "tessera/config/cluster.h"
 #include "tessera/runtime/tensor.h"
 
 namespace tessera {
@@ -57,6 +58,18 @@ Tensor AllToAll(const Tensor& input, const CollectiveOptions& options);
 Tensor Broadcast(const Tensor& input, bool is_source, const CollectiveOptions& options);
 // An empty tensor that is ready once every member has arrived. It needs a DeviceScope.
 Tensor Barrier(const CollectiveOptions& options);
+
+struct JoinOptions {
+  // How long to wait for the other ranks.
+  std::chrono::milliseconds timeout = kDefaultCollectiveTimeout;
+  // A rank that has sent nothing for this long counts as lost. A killed one is noticed at once.
+  std::chrono::milliseconds silence = std::chrono::seconds(15);
+};
+
+// Waits for every rank of a job. From then on, keys mean the same in all of their contexts, ranks
+// follow the order of the processes and then of the devices, and Group::World spans them.
+// Call it once, before the context's first collective.
+absl::Status JoinJob(Context& context, const Cluster& cluster, const JoinOptions& options = {});
 
 // Fails this context's waiting members of a group, and their peers.
 absl::Status AbortGroup(Context& context, int group_key, std::string_view reason);

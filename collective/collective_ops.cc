@@ -4,20 +4,16 @@
 
 #include "tessera/collective/rendezvous.h"
 #include "tessera/ops/families.h"
-#include "tessera/ops/kernels/entry_points.h"
 #include "tessera/runtime/placer.h"
 
 namespace tessera::internal {
 namespace {
 
-constexpr auto kLongestTimeout = std::chrono::days(365);
-
 // Whether the call can meet its peers at all, if only to tell them that it has failed.
-absl::Status CheckAddress(const Attrs& attrs, const Device& device) {
-  const Terms request = TermsOf(attrs);
+absl::Status CheckAddress(const Terms& request, const Attrs& attrs, const Device& device) {
   const Ints* devices = attrs.Find<Ints>("devices");
-  if (request.group_size < 1 || request.group_size > kMaxCombined) {
-    return Invalid("group_size is ", request.group_size, ". Give 1 to ", kMaxCombined, ".");
+  if (request.group_size < 1 || request.group_size > kMaxGroupSize) {
+    return Invalid("group_size is ", request.group_size, ". Give 1 to ", kMaxGroupSize, ".");
   }
   if (request.timeout.count() <= 0 || request.timeout > kLongestTimeout) {
     return Invalid("the timeout is ", request.timeout.count(), " ms. Give more than 0 and at most ",
@@ -60,7 +56,7 @@ absl::StatusOr<Shape> ResultShape(const Terms& request, const Shape& shape) {
 
 absl::Status Infer(ShapeContext& c) {
   const Terms request = TermsOf(c.attrs);
-  TESSERA_RETURN_IF_ERROR(CheckAddress(c.attrs, c.device));
+  TESSERA_RETURN_IF_ERROR(CheckAddress(request, c.attrs, c.device));
   TESSERA_RETURN_IF_ERROR(CheckOptions(request));
   if (request.collective == Collective::kBarrier) return c.AddOutput(DType::kBool, {0});
   for (const TensorView* input : c.inputs) {
@@ -74,17 +70,19 @@ absl::Status Infer(ShapeContext& c) {
 }
 
 void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
-  if (!CheckAddress(attrs, device).ok()) return;
+  const Terms request = TermsOf(attrs);
+  const std::shared_ptr<Failure> failure = FirstFailure({&outputs[0]});
+  if (failure != nullptr && !CheckAddress(request, attrs, device).ok()) return;
   auto call = std::make_shared_for_overwrite<Call>();
   call->id = {.device = MemberNumber(device)};
   call->name = device.title();
   call->device_type = device.type();
-  call->request = TermsOf(attrs);
+  call->request = request;
   call->device = &device;
-  if (const std::shared_ptr<Failure> failure = FirstFailure({&outputs[0]})) {
+  if (failure != nullptr) {
     call->failure = failure->status;
   } else {
-    call->results = outputs;
+    for (const Tensor& output : outputs) call->results.push_back(output);
     for (const Tensor* input : inputs) {
       call->operands.push_back(*input);
       call->inputs.push_back({input->dtype(), input->shape()});

@@ -26,8 +26,9 @@ struct GroupState {
     // Another context's device could have the same number as a member.
     const Device* device = DeviceFor(Pointers(inputs));
     if (device != nullptr && &device->runtime() != runtime.get()) call.devices = {-1};
-    call.is_source = device != nullptr && root >= 0 && root < std::ssize(request.devices) &&
-                     request.devices[root] == MemberNumber(*device);
+    call.is_source = device != nullptr && root >= first_rank &&
+                     root - first_rank < std::ssize(request.devices) &&
+                     request.devices[root - first_rank] == MemberNumber(*device);
     return Issue(call, inputs);
   }
 
@@ -35,44 +36,100 @@ struct GroupState {
   std::shared_ptr<Runtime> runtime;
   std::vector<std::string> names;
   Request request;
+  int first_rank = 0;
+  std::string_view transport;
 };
 
+namespace {
+
+using Members = std::map<int, DeviceRef>;
+
+absl::StatusOr<Members> FindMembers(Runtime& runtime, const std::vector<std::string>& names) {
+  if (names.empty()) return Invalid("A Group needs a device. Name at least one.");
+  Members members;
+  for (const std::string& name : names) {
+    TESSERA_ASSIGN_OR_RETURN(const DeviceRef device, runtime.Find(name));
+    if (!members.empty() && members.begin()->second->type() != device->type()) {
+      return Invalid("A Group cannot hold both ", members.begin()->second->title(), " and ",
+                     device->title(), ". Use devices of one type.");
+    }
+    if (!members.emplace(MemberNumber(*device), device).second) {
+      return Invalid("A Group names ", device->title(), " twice. Name it once.");
+    }
+  }
+  return members;
+}
+
+// A first barrier shows that the ranks agree, and which transport serves them.
+absl::Status Meet(const Members& members, GroupState& state) {
+  std::vector<Tensor> met;
+  for (const auto& [number, device] : members) {
+    const OnDevice on(device.get());
+    met.push_back(state.Run(Collective::kBarrier, {})[0]);
+  }
+  absl::Status status;
+  for (const Tensor& barrier : met) status.Update(barrier.Wait());
+  state.transport = state.runtime->Get<Rendezvous>().job()->TakeTransport(state.request.group_key);
+  return status;
+}
+
+absl::StatusOr<std::shared_ptr<GroupState>> MakeGroup(Context& context,
+                                                      const std::vector<std::string>& names,
+                                                      std::chrono::milliseconds timeout,
+                                                      bool world) {
+  TESSERA_ASSIGN_OR_RETURN(const auto runtime, RuntimeOf(context));
+  TESSERA_ASSIGN_OR_RETURN(const Members members, FindMembers(*runtime, names));
+  auto& rendezvous = runtime->Get<Rendezvous>();
+  const Job* job = world ? rendezvous.job() : nullptr;
+  const auto count = static_cast<int>(members.size());
+  auto state = std::make_shared<GroupState>();
+  state->runtime = runtime;
+  state->request = {{.group_size = count * (job != nullptr ? job->cluster.world_size : 1),
+                     .group_key = rendezvous.NewGroupKey(job != nullptr),
+                     .timeout = timeout}};
+  const int first_card = members.begin()->second->physical().index;
+  bool one_card = true;
+  for (const auto& [number, device] : members) {
+    state->names.push_back(device->name());
+    state->request.devices.push_back(number);
+    one_card &= device->physical().index == first_card;
+  }
+  if (job != nullptr) {
+    state->first_rank = count * job->cluster.rank;
+    TESSERA_RETURN_IF_ERROR(Meet(members, *state));
+    return state;
+  }
+  std::vector<Seat> seats;
+  for (const auto& [number, device] : members)
+    seats.push_back({0, one_card ? "" : CardOf(*device)});
+  state->transport = Route(seats).name();
+  return state;
+}
+
+}  // namespace
 }  // namespace internal
 
 using internal::Collective;
 
 absl::StatusOr<Group> Group::Create(Context& context, const std::vector<std::string>& devices,
                                     std::chrono::milliseconds timeout) {
-  TESSERA_ASSIGN_OR_RETURN(const auto runtime, internal::RuntimeOf(context));
-  if (devices.empty()) return internal::Invalid("A Group needs a device. Name at least one.");
-  std::map<int, internal::DeviceRef> members;
-  for (const std::string& name : devices) {
-    TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef device, runtime->Find(name));
-    if (!members.empty() && members.begin()->second->type() != device->type()) {
-      return internal::Invalid("A Group cannot hold both ", members.begin()->second->title(),
-                               " and ", device->title(), ". Use devices of one type.");
-    }
-    if (!members.emplace(internal::MemberNumber(*device), device).second) {
-      return internal::Invalid("A Group names ", device->title(), " twice. Name it once.");
-    }
-  }
-  auto state = std::make_shared<internal::GroupState>();
-  state->runtime = runtime;
-  state->request = {{.group_size = static_cast<int>(members.size()),
-                     .group_key = runtime->Get<internal::Rendezvous>().NewGroupKey(),
-                     .timeout = timeout}};
-  for (const auto& [number, device] : members) {
-    state->names.push_back(device->name());
-    state->request.devices.push_back(number);
-  }
+  TESSERA_ASSIGN_OR_RETURN(auto state, internal::MakeGroup(context, devices, timeout, false));
   return Group(std::move(state));
 }
+
+absl::StatusOr<Group> Group::World(Context& context, const std::vector<std::string>& devices,
+                                   std::chrono::milliseconds timeout) {
+  TESSERA_ASSIGN_OR_RETURN(auto state, internal::MakeGroup(context, devices, timeout, true));
+  return Group(std::move(state));
+}
+
+int Group::first_rank() const { return state_->first_rank; }
 
 int Group::size() const { return state_->request.group_size; }
 
 const std::vector<std::string>& Group::devices() const { return state_->names; }
 
-std::string_view Group::transport() const { return "in-process"; }
+std::string_view Group::transport() const { return state_->transport; }
 
 Tensor Group::AllReduce(const Tensor& input, MergeOp merge, FinalOp final) const {
   return state_->Run(Collective::kAllReduce, {&input, 1}, merge, final)[0];

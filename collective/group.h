@@ -22,10 +22,17 @@ class Group {
       Context& context, const std::vector<std::string>& devices,
       std::chrono::milliseconds timeout = kDefaultCollectiveTimeout);
 
+  // The same, with the devices that every other rank of the context's job names in its own call.
+  // All ranks name equally many, and make their world groups in the same order. It waits for them.
+  static absl::StatusOr<Group> World(Context& context, const std::vector<std::string>& devices,
+                                     std::chrono::milliseconds timeout = kDefaultCollectiveTimeout);
+
   int size() const;
+  // The rank of the first of devices().
+  int first_rank() const;
   // This process's members, in rank order.
   const std::vector<std::string>& devices() const;
-  // "in-process".
+  // "in-process", "nccl" or "ucc".
   std::string_view transport() const;
 
   // As the functions of the same names.

@@ -10,7 +10,9 @@
 namespace tessera::internal {
 namespace {
 
-using Tensors = absl::InlinedVector<Tensor, 8>;
+static_assert(kMaxGroupSize <= kMaxCombined);
+
+using Tensors = absl::InlinedVector<TensorImpl*, 8>;
 
 // Every collective is a list of equal parts, each of which merges some stretches of the inputs
 // into some stretches of the outputs. One kernel does many parts.
@@ -19,8 +21,8 @@ class Parts {
   Parts(DType dtype, int64_t size) : stretch_{.shape = {size}, .dtype = dtype} {}
 
   // The `index`th stretch of a tensor.
-  void Read(const Tensor& tensor, size_t index) { inputs_.push_back(Stretch(tensor, index)); }
-  void Write(const Tensor& tensor, size_t index) { outputs_.push_back(Stretch(tensor, index)); }
+  void Read(const TensorView* tensor, size_t index) { inputs_.push_back(Stretch(tensor, index)); }
+  void Write(const TensorView* tensor, size_t index) { outputs_.push_back(Stretch(tensor, index)); }
   void EndPart() { ++count_; }
 
   absl::Status Launch(Device& device, Attrs attrs) const {
@@ -41,9 +43,9 @@ class Parts {
   }
 
  private:
-  TensorView Stretch(const Tensor& tensor, size_t index) const {
+  TensorView Stretch(const TensorView* tensor, size_t index) const {
     TensorView view = stretch_;
-    view.data = ImplOf(tensor)->as<char>() + index * view.bytes();
+    view.data = tensor->as<char>() + index * view.bytes();
     return view;
   }
 
@@ -56,20 +58,15 @@ class Parts {
 absl::Status LaunchReduction(const Terms& request, const Tensors& in, const Tensors& out,
                              Device& device) {
   const bool scatters = request.collective == Collective::kReduceScatter;
-  Parts parts(out[0].dtype(), out[0].shape().num_elements());
+  Parts parts(out[0]->dtype, out[0]->size());
   for (size_t part = 0; part < (scatters ? out.size() : 1); ++part) {
-    for (const Tensor& input : in) parts.Read(input, part);
+    for (const TensorView* input : in) parts.Read(input, part);
     for (size_t rank = 0; rank < out.size(); ++rank) {
       if (!scatters || rank == part) parts.Write(out[rank], 0);
     }
     parts.EndPart();
   }
-  constexpr Reduction kMerges[] = {Reduction::kSum, Reduction::kProd, Reduction::kMax,
-                                   Reduction::kMin};
-  Attrs attrs;
-  if (request.merge != MergeOp::kAdd) {
-    attrs.Set("merge", static_cast<int64_t>(kMerges[static_cast<int>(request.merge)]));
-  }
+  Attrs attrs = MergeAttrs(request.merge);
   if (request.final == FinalOp::kDiv) attrs.Set("divisor", std::ssize(in));
   return parts.Launch(device, std::move(attrs));
 }
@@ -77,10 +74,10 @@ absl::Status LaunchReduction(const Terms& request, const Tensors& in, const Tens
 absl::Status LaunchMove(const Calls& calls, const Tensors& in, const Tensors& out, Device& device) {
   const Collective collective = calls[0]->request.collective;
   const bool exchanges = collective == Collective::kAllToAll;
-  const size_t bytes = ImplOf(in[0])->bytes() / (exchanges ? in.size() : 1);
+  const size_t bytes = in[0]->bytes() / (exchanges ? in.size() : 1);
   // As integers, every bit pattern arrives as it left.
   uintptr_t alignment = bytes;
-  for (const Tensor& input : in) alignment |= reinterpret_cast<uintptr_t>(ImplOf(input)->data);
+  for (const TensorView* input : in) alignment |= reinterpret_cast<uintptr_t>(input->data);
   const DType word = alignment % 8 == 0   ? DType::kInt64
                      : alignment % 4 == 0 ? DType::kInt32
                                           : DType::kUInt8;
@@ -101,23 +98,25 @@ bool Reaches(const Device& leader, const Device& other) {
   return !leader.runs_cuda() || leader.physical().index == other.physical().index;
 }
 
-absl::StatusOr<Tensor> StandIn(const Tensor& like, Device& leader) {
-  Tensor tensor = NewTensor(&leader, like.dtype(), like.shape());
+absl::StatusOr<TensorImpl*> StandIn(const TensorView* like, Device& leader,
+                                    std::vector<Tensor>& held) {
+  const Tensor& tensor = held.emplace_back(NewTensor(&leader, like->dtype, like->shape));
   TESSERA_RETURN_IF_ERROR(AllocateStorage(*ImplOf(tensor), "a collective's staging"));
-  return tensor;
+  return ImplOf(tensor);
 }
 
 absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
   if (calls[0]->results[index].shape().num_elements() == 0) return absl::OkStatus();
   Tensors in;
   Tensors out;
+  std::vector<Tensor> stand_ins;
   for (const auto& call : calls) {
-    in.push_back(call->operands[index]);
-    out.push_back(call->results[index]);
+    in.push_back(ImplOf(call->operands[index]));
+    out.push_back(ImplOf(call->results[index]));
     if (Reaches(leader, *call->device)) continue;
-    TESSERA_ASSIGN_OR_RETURN(in.back(), StandIn(in.back(), leader));
-    TESSERA_ASSIGN_OR_RETURN(out.back(), StandIn(out.back(), leader));
-    TESSERA_RETURN_IF_ERROR(Transfer(*ImplOf(call->operands[index]), *ImplOf(in.back())));
+    TESSERA_ASSIGN_OR_RETURN(in.back(), StandIn(in.back(), leader, stand_ins));
+    TESSERA_ASSIGN_OR_RETURN(out.back(), StandIn(out.back(), leader, stand_ins));
+    TESSERA_RETURN_IF_ERROR(Transfer(*ImplOf(call->operands[index]), *in.back()));
   }
   const Terms& request = calls[0]->request;
   TESSERA_RETURN_IF_ERROR(request.collective <= Collective::kReduceScatter
@@ -125,7 +124,7 @@ absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
                               : LaunchMove(calls, in, out, leader));
   for (size_t rank = 0; rank < calls.size(); ++rank) {
     if (Reaches(leader, *calls[rank]->device)) continue;
-    TESSERA_RETURN_IF_ERROR(Transfer(*ImplOf(out[rank]), *ImplOf(calls[rank]->results[index])));
+    TESSERA_RETURN_IF_ERROR(Transfer(*out[rank], *ImplOf(calls[rank]->results[index])));
   }
   return absl::OkStatus();
 }

@@ -110,6 +110,10 @@ absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
 void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verdicts& verdicts) {
   if (RejectLatecomer(arrival, now, verdicts)) return;
   const Terms& request = arrival->request;
+  if (const auto bereft = bereft_.find({request.group_key, request.group_size});
+      bereft != bereft_.end()) {
+    return verdicts.push_back({bereft->second, {std::move(arrival)}});
+  }
   Group& group = groups_[request.group_key];
   if (const absl::Status refusal = Admit(group, *arrival); !refusal.ok()) {
     return Dissolve(request.group_key, refusal, arrival, now, verdicts);
@@ -215,6 +219,17 @@ void Matcher::Abort(int64_t group_key, const absl::Status& cause, Clock::time_po
 void Matcher::AbortAll(const absl::Status& cause, Verdicts& verdicts) {
   while (!groups_.empty()) Dissolve(groups_.begin()->first, cause, nullptr, {}, verdicts);
   tombstones_.clear();
+}
+
+void Matcher::Lose(int process, const absl::Status& cause, Verdicts& verdicts) {
+  std::vector<int64_t> keys;
+  for (const auto& [key, group] : groups_) {
+    const bool had_it = std::ranges::any_of(
+        group.members, [&](const auto& member) { return member.first.process == process; });
+    if (had_it) bereft_[{key, group.size}] = cause;
+    if (had_it || std::ssize(group.members) < group.size) keys.push_back(key);
+  }
+  for (const int64_t key : keys) Dissolve(key, cause, nullptr, Clock::now(), verdicts);
 }
 
 void Matcher::Forget(int64_t group_key) {

@@ -49,6 +49,8 @@ class Matcher {
   void Abort(int64_t group_key, const absl::Status& cause, Clock::time_point now,
              Verdicts& verdicts);
   void AbortAll(const absl::Status& cause, Verdicts& verdicts);
+  // Fails the groups that have a member in a process that is gone, or may be waiting for one.
+  void Lose(int process, const absl::Status& cause, Verdicts& verdicts);
   // Drops a group that no call waits in.
   void Forget(int64_t group_key);
 
@@ -87,6 +89,8 @@ class Matcher {
 
   std::map<int64_t, Group> groups_;
   std::map<int64_t, Tombstone> tombstones_;
+  // Keys that cannot work at their old size, because a member is gone.
+  std::map<std::pair<int64_t, int>, absl::Status> bereft_;
 };
 
 }  // namespace tessera::internal

@@ -14,6 +14,19 @@ absl::Status ClosedError() {
       "the Context was destroyed before every member had joined. Sync it first.");
 }
 
+bool SpansCards(const Calls& calls) {
+  const Device& first = *calls[0]->device;
+  return first.runs_cuda() && std::ranges::any_of(calls, [&](const Call* call) {
+           return call->device->physical().index != first.physical().index;
+         });
+}
+
+Route RouteOf(const Calls& calls) {
+  std::vector<Seat> seats;
+  for (const Call* call : calls) seats.push_back({0, CardOf(*call->device)});
+  return Route(seats);
+}
+
 // The operands are no longer pending.
 void Prepare(Call& call) {
   for (const Tensor& operand : call.operands) {
@@ -30,6 +43,21 @@ void Prepare(Call& call) {
 
 Rendezvous::Lane Rendezvous::LaneOf(const Call& call) {
   return {call.id.device, call.request.group_key, call.request.instance_key};
+}
+
+void Rendezvous::SetJob(std::unique_ptr<Job> job) {
+  const std::lock_guard lock(mutex_);
+  job_ = std::move(job);
+}
+
+Job* Rendezvous::job() {
+  const std::lock_guard lock(mutex_);
+  return job_.get();
+}
+
+bool Rendezvous::IsRemote(int64_t group_key) const {
+  return job_ != nullptr && !closed_ &&
+         (group_key < kFirstGroupHandleKey || group_key >= kFirstWorldKey);
 }
 
 void Rendezvous::Submit(std::shared_ptr<Call> call) {
@@ -67,8 +95,10 @@ void Rendezvous::Release(const std::shared_ptr<Call>& call) {
 
 void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
   absl::Status refusal = closed_ ? ClosedError() : absl::OkStatus();
+  if (refusal.ok() && IsRemote(call->request.group_key) && (refusal = job_->Submit(call)).ok())
+    return;
   try {
-    if (!closed_ && !watcher_.joinable()) watcher_ = std::thread([this] { WatchDeadlines(); });
+    if (refusal.ok() && !watcher_.joinable()) watcher_ = std::thread([this] { WatchDeadlines(); });
   } catch (const std::system_error&) {
     refusal = Exhausted("the system refused a thread to watch its deadline. Raise ulimit -u.");
   }
@@ -84,9 +114,15 @@ void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
 
 void Rendezvous::CarryOut(const Verdicts& verdicts) {
   for (const auto& [verdict, members] : verdicts) {
-    Calls calls;
-    calls.reserve(members.size());
-    for (const auto& member : members) calls.push_back(static_cast<Call*>(member.get()));
+    const Calls calls = CallsOf(members);
+    if (verdict.ok() && SpansCards(calls)) {
+      Move move = {members, RouteOf(calls)};
+      for (int rank = 0; rank < std::ssize(calls); ++rank) {
+        if (calls[rank]->request.is_source) move.source_rank = rank;
+      }
+      mover_.Post(std::move(move));
+      continue;
+    }
     const absl::Status status = verdict.ok() ? RunInProcess(calls) : verdict;
     for (const auto& call : calls) call->Finish(status);
   }
@@ -113,6 +149,7 @@ void Rendezvous::Abort(int64_t group_key, std::string_view reason) {
   Verdicts verdicts;
   {
     const std::lock_guard lock(mutex_);
+    if (IsRemote(group_key)) job_->Abort(group_key, cause);
     matcher_.Abort(group_key, cause, Clock::now(), verdicts);
   }
   CarryOut(verdicts);
@@ -120,6 +157,7 @@ void Rendezvous::Abort(int64_t group_key, std::string_view reason) {
 
 void Rendezvous::Forget(int64_t group_key) {
   const std::lock_guard lock(mutex_);
+  if (IsRemote(group_key)) job_->Forget(group_key);
   matcher_.Forget(group_key);
 }
 
@@ -133,6 +171,8 @@ void Rendezvous::Close() {
   wake_.notify_one();
   if (watcher_.joinable()) watcher_.join();
   CarryOut(verdicts);
+  if (job_ != nullptr) job_->Leave();
+  mover_.Close();
 }
 
 }  // namespace tessera::internal

@@ -9,9 +9,28 @@
 #include <tuple>
 
 #include "tessera/collective/call.h"
+#include "tessera/collective/network/mover.h"
 #include "tessera/runtime/runtime.h"
 
 namespace tessera::internal {
+
+// The other processes of a job. Calls that may meet theirs are matched there, not here.
+class Job {
+ public:
+  explicit Job(Cluster of) : cluster(std::move(of)) {}
+  virtual ~Job() = default;
+
+  // Unless this fails, the job finishes the call.
+  virtual absl::Status Submit(const std::shared_ptr<Call>& call) = 0;
+  virtual void Abort(int64_t group_key, const absl::Status& cause) = 0;
+  virtual void Forget(int64_t group_key) = 0;
+  // The transport of a world group's first collective. Asking forgets it.
+  virtual std::string_view TakeTransport(int64_t group_key) = 0;
+  // Finishes every call, and ends its threads.
+  virtual void Leave() = 0;
+
+  const Cluster cluster;
+};
 
 // Where a context's collective calls wait for each other. The last to arrive launches.
 class Rendezvous final : public Extension {
@@ -21,7 +40,12 @@ class Rendezvous final : public Extension {
   void Abort(int64_t group_key, std::string_view reason);
   void Close() override;
 
-  int64_t NewGroupKey() { return next_group_key_++; }
+  void SetJob(std::unique_ptr<Job> job);
+  Job* job();
+  Mover& mover() { return mover_; }
+
+  // Every process makes its world groups in the same order, so their keys agree.
+  int64_t NewGroupKey(bool world) { return world ? next_world_key_++ : next_group_key_++; }
   void Forget(int64_t group_key);
 
  private:
@@ -32,10 +56,14 @@ class Rendezvous final : public Extension {
   // Needs the mutex.
   void Join(std::shared_ptr<Call> call, Verdicts& verdicts);
   void WatchDeadlines();
-  static void CarryOut(const Verdicts& verdicts);
+  bool IsRemote(int64_t group_key) const;
+  void CarryOut(const Verdicts& verdicts);
 
   std::atomic<int64_t> next_group_key_ = kFirstGroupHandleKey;
+  std::atomic<int64_t> next_world_key_ = kFirstWorldKey;
   std::mutex mutex_;
+  Mover mover_;
+  std::unique_ptr<Job> job_;
   Matcher matcher_;
   // Calls whose operands are pending, and those behind them, which must not overtake.
   std::map<Lane, std::deque<std::shared_ptr<Call>>> held_;

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "tessera/ops/kernels/entry_points.h"
+
 namespace tessera::internal {
 namespace {
 
@@ -21,6 +23,15 @@ Attrs Request::ToAttrs() const {
   Attrs attrs;
   attrs.Set("terms", std::move(words));
   if (!devices.empty()) attrs.Set("devices", devices);
+  return attrs;
+}
+
+Attrs MergeAttrs(MergeOp merge) {
+  constexpr Reduction kMerges[] = {Reduction::kSum, Reduction::kProd, Reduction::kMax,
+                                   Reduction::kMin};
+  Attrs attrs;
+  if (merge != MergeOp::kAdd)
+    attrs.Set("merge", static_cast<int64_t>(kMerges[static_cast<int>(merge)]));
   return attrs;
 }
 

@@ -40,8 +40,14 @@ struct Request : Terms {
 Terms TermsOf(const Attrs& attrs);
 
 inline constexpr int64_t kFirstGroupHandleKey = int64_t{1} << 32;
+inline constexpr int64_t kFirstWorldKey = int64_t{1} << 60;
+inline constexpr int kMaxGroupSize = 1024;
+inline constexpr auto kLongestTimeout = std::chrono::days(365);
 // A gradient's collectives meet under keys of their own.
 inline constexpr int64_t kGradientKeyStep = int64_t{1} << 33;
+
+// For CombineOp.
+Attrs MergeAttrs(MergeOp merge);
 
 struct TensorType {
   bool operator==(const TensorType&) const = default;

@@ -100,6 +100,18 @@ void Runtime::SetLogSink(std::function<void(std::string_view)> sink) {
   log_sink_.swap(sink);
 }
 
+size_t Runtime::NewExtensionSlot() {
+  static std::atomic<size_t> next = 0;
+  return next++;
+}
+
+Extension* Runtime::AddExtension(size_t slot, std::unique_ptr<Extension> extension) {
+  const std::lock_guard lock(mutex_);
+  if (extensions_[slot] != nullptr) return extensions_[slot];
+  if (closed_) extension->Close();
+  return extensions_[slot] = owned_extensions_.emplace_back(std::move(extension)).get();
+}
+
 void Runtime::Close() {
   std::vector<DeviceRef> devices;
   std::vector<Extension*> extensions;
@@ -107,7 +119,7 @@ void Runtime::Close() {
     const std::lock_guard lock(mutex_);
     closed_ = true;
     devices.swap(devices_);
-    for (const auto& [type, extension] : extensions_) extensions.push_back(extension.get());
+    for (const auto& extension : owned_extensions_) extensions.push_back(extension.get());
   }
   for (const DeviceRef& device : devices) device->RefuseOps(kClosed);
   for (Extension* extension : extensions) extension->Close();

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -48,13 +47,10 @@ class Runtime {
 
   template <typename T>
   T& Get() {
-    static constexpr char kKey = 0;
-    const std::lock_guard lock(mutex_);
-    std::unique_ptr<Extension>& extension = extensions_[&kKey];
-    if (extension == nullptr) {
-      extension = std::make_unique<T>();
-      if (closed_) extension->Close();
-    }
+    static const size_t slot = NewExtensionSlot();
+    Extension* extension = extensions_[slot].load(std::memory_order_acquire);
+    if (extension == nullptr) [[unlikely]]
+      extension = AddExtension(slot, std::make_unique<T>());
     return static_cast<T&>(*extension);
   }
 
@@ -71,10 +67,15 @@ class Runtime {
   TaskQueue deferred;
 
  private:
+  static size_t NewExtensionSlot();
+  // Returns the one that is there afterwards.
+  Extension* AddExtension(size_t slot, std::unique_ptr<Extension> extension);
+
   mutable std::mutex mutex_;
   std::vector<DeviceRef> devices_;
   std::function<void(std::string_view)> log_sink_;
-  std::map<const void*, std::unique_ptr<Extension>> extensions_;
+  std::vector<std::unique_ptr<Extension>> owned_extensions_;
+  std::atomic<Extension*> extensions_[4] = {};  // One for each type of extension.
   bool closed_ = false;
 };
 

@@ -47,11 +47,29 @@ void MapRange(MapLoop loop, const Walk& walk, const KernelContext& c, int64_t be
   }
 }
 
+// The commonest broadcast, a row against a matrix, needs neither buffers nor divisions.
+bool MapWholeRows(MapLoop loop, const Walk& walk, const KernelContext& c, int64_t grain) {
+  const int64_t length = walk.inner();
+  if (walk.rank != 2 || c.inputs.size() != 2 || length < kLongRow || length > grain ||
+      walk.inner_stride(0) != 1 || walk.inner_stride(1) != 1) {
+    return false;
+  }
+  c.ParallelFor(walk.dims[0], grain / length, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const void* inputs[] = {At(c.input(0), row * walk.strides[0][0]),
+                              At(c.input(1), row * walk.strides[1][0])};
+      loop(inputs, const_cast<void*>(At(c.output(), row * length)), length, c.fault);
+    }
+  });
+  return true;
+}
+
 [[gnu::noinline]] void MapInPieces(MapLoop loop, int64_t grain, const KernelContext& c) {
-  // Pieces of 64 elements keep each thread's vectors aligned.
   const int64_t size = c.output().size();
   if (size == 0) return;
   const Walk walk = ElementwiseWalk(c);
+  if (MapWholeRows(loop, walk, c, grain)) return;
+  // Pieces of 64 elements keep each thread's vectors aligned.
   c.ParallelFor((size + 63) / 64, grain / 64, [&](int64_t begin, int64_t end) {
     MapRange(loop, walk, c, begin * 64, std::min(size, end * 64));
   });

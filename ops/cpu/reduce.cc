@@ -68,6 +68,10 @@ HWY_INLINE ComputeType<In> ReduceFloatingRow(const In* row, int64_t begin, int64
     auto a = hn::Set(d, result), b = a, c = a, e = a;
     auto nans = hn::FirstN(d, 0);
     for (; begin + 4 * kLanes <= end; begin += 4 * kLanes) {
+      // The hardware's own prefetch stops at each 4 KiB.
+      for (size_t line = 0; line < 4 * kLanes * sizeof(In); line += 64) {
+        __builtin_prefetch(reinterpret_cast<const char*>(row + begin) + 2048 + line);
+      }
       const auto w = load(begin), x = load(begin + kLanes), y = load(begin + 2 * kLanes),
                  z = load(begin + 3 * kLanes);
       a = MergeVectors(R(), a, w), b = MergeVectors(R(), b, x);

@@ -6,3 +6,13 @@ tessera_cc_test(
     data = ["//cli:tessera"],
     deps = ["@tessera_env//:json"],
 )
+
+sh_test(
+    name = "namespaces_test",
+    srcs = ["namespaces_test.sh"],
+    data = [
+        "//benchmarks:processes",
+        "//cli:tessera",
+    ],
+    tags = ["no-sandbox"],  # The sandbox forbids mounting /sys.
+)

@@ -124,6 +124,44 @@ TEST(Cli, BadInputExitsWith2AndNamesTheRemedy) {
   }
 }
 
+TEST(Cli, ClusterSaysWhatItFoundAndWhere) {
+  const std::vector<std::string> torchrun = {"TORCHELASTIC_RUN_ID=1", "RANK=1", "LOCAL_RANK=1",
+                                             "WORLD_SIZE=2", "MASTER_PORT=29500"};
+  const json cluster = JsonOf("cluster", torchrun);
+  EXPECT_EQ(cluster["environment"], "torchelastic");
+  EXPECT_EQ(cluster["rendezvous_port"], 29501);
+  EXPECT_EQ(cluster["variables"]["RANK"], "1");
+  EXPECT_EQ(JsonOf("cluster --launcher none", torchrun)["world_size"], 1);
+  EXPECT_THAT(Tessera("cluster", torchrun).out, HasSubstr("TORCHELASTIC_RUN_ID"));
+}
+
+TEST(Launch, CheckSpansAllRanksAndOnlyRank0Prints) {
+  const json result =
+      JsonOf("launch -n 3 -- cli/tessera check --split CPU:0=2 --emulate-gpus 1GiB");
+  EXPECT_EQ(result["world_size"], 3);
+  EXPECT_EQ(result["all_reduce"][0]["members"], 6);
+  EXPECT_EQ(result["all_reduce"][1]["transport"], "ucc");
+}
+
+TEST(Launch, LabelsOutputAndStopsAllWhenOneFails) {
+  const std::string script = WriteFile("fails.sh",
+                                       "test -n \"$TESSERA_TOKEN\" || exit\n"
+                                       "if [ $RANK = 1 ]; then printf cut; exit 7; fi; sleep 600");
+  const Outcome outcome = Tessera("launch -n 3 -- sh " + script);
+  EXPECT_EQ(outcome.exit_status, 1);
+  EXPECT_EQ(outcome.out, "[1] cut\n");
+  EXPECT_THAT(outcome.err, HasSubstr("rank 1 exited with status 7"));
+  EXPECT_THAT(Tessera("launch -n 1 -- /no/such").err, HasSubstr("[0] cannot run /no/such"));
+}
+
+TEST(Launch, ForwardsSignals) {
+  const std::string script = WriteFile(
+      "traps.sh", "trap 'echo caught; exit' TERM; kill $PPID; while :; do sleep 0.1; done");
+  const Outcome outcome = Tessera("launch -n 1 -- sh " + script);
+  EXPECT_EQ(outcome.out, "[0] caught\n");
+  EXPECT_THAT(outcome.err, HasSubstr("stopped by the signal"));
+}
+
 TEST(Cli, HasHelpAndVersionAndReportsAFullDisk) {
   EXPECT_THAT(Tessera("--help").out, HasSubstr("  tessera check --split CPU:0=2\n"));
   EXPECT_EQ(Tessera("--version").out, "tessera " + std::string(kVersion) + "\n");

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage, under `bazel run`: pack.sh FILE...   Writes build/gpu-bundle.tar.gz.
 set -euo pipefail
-patchelf="$("$BUILD_WORKSPACE_DIRECTORY/tools/env.sh")/bin/patchelf"
+prefix="$("$BUILD_WORKSPACE_DIRECTORY/tools/env.sh")"
+patchelf="$prefix/bin/patchelf"
 work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 root="$work/gpu-bundle"
@@ -19,6 +20,10 @@ for file in "$@"; do
         "\$ORIGIN/$(realpath --relative-to="$(dirname "$root/$file")" "$root/lib")" "$root/$file"
       ;;
   esac
+done
+# UCC, without its large CUDA modules.
+for library in libuc{c.so.1,{m,p,s,t}.so.0} ucx/libuct_cma.so.0 ucc/libucc_{cl_basic,ec_cpu,mc_cpu,tl_self,tl_ucp}.so; do
+  install -Dm755 "$prefix/lib/$library" "$root/lib/$library"
 done
 out="$BUILD_WORKSPACE_DIRECTORY/build/gpu-bundle.tar.gz"
 mkdir -p "$(dirname "$out")"

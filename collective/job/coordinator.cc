@@ -1,0 +1,274 @@
+#include "tessera/collective/job/coordinator.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "tessera/base/status.h"
+#include "tessera/config/selection.h"
+
+namespace tessera::internal {
+namespace {
+
+// Until it has said hello, a client gets little room and little time.
+constexpr size_t kLargestHello = 4096;
+constexpr auto kHelloTime = std::chrono::seconds(5);
+constexpr size_t kMostStrangers = 256;
+
+struct RemoteArrival : Arrival {
+  int64_t ticket = 0;
+  std::string card;
+};
+
+const RemoteArrival& Remote(const std::shared_ptr<Arrival>& arrival) {
+  return static_cast<const RemoteArrival&>(*arrival);
+}
+
+// Takes as long for a near miss as for a far one.
+bool SameToken(std::string_view given, std::string_view token) {
+  size_t difference = given.size() ^ token.size();
+  for (size_t i = 0; i < given.size() && !token.empty(); ++i)
+    difference |= given[i] ^ token[i % token.size()];
+  return token.empty() || difference == 0;
+}
+
+absl::StatusOr<std::shared_ptr<Arrival>> ReadArrival(const wire::Arrive& in, int rank) {
+  const auto bad_dtype = [](const wire::TensorType& type) { return type.dtype() >= kDTypeCount; };
+  if (in.collective() > static_cast<unsigned>(Collective::kBarrier) || in.group_size() < 1 ||
+      in.group_size() > kMaxGroupSize || in.timeout_ms() < 1 ||
+      std::chrono::milliseconds(in.timeout_ms()) > kLongestTimeout ||
+      std::ranges::any_of(in.inputs(), bad_dtype) ||
+      ((in.merge() > 3 || in.final() > 1) && in.failure().code() == 0)) {
+    return absl::UnavailableError("it does not speak tessera's protocol");
+  }
+  auto arrival = std::make_shared<RemoteArrival>();
+  arrival->id = {rank, in.device()};
+  arrival->name = absl::StrCat(in.name(), " of rank ", rank);
+  arrival->device_type = in.device_type();
+  arrival->request = {static_cast<Collective>(in.collective()),
+                      in.group_size(),
+                      in.group_key(),
+                      in.instance_key(),
+                      std::chrono::milliseconds(in.timeout_ms()),
+                      static_cast<MergeOp>(in.merge()),
+                      static_cast<FinalOp>(in.final()),
+                      in.is_source(),
+                      in.root()};
+  for (const wire::TensorType& type : in.inputs()) {
+    arrival->inputs.push_back(
+        {static_cast<DType>(type.dtype()), Shape(absl::MakeConstSpan(type.dims()))});
+  }
+  arrival->failure = FromWire(in.failure());
+  arrival->ticket = in.ticket();
+  arrival->card = in.card();
+  return arrival;
+}
+
+}  // namespace
+
+Coordinator::Coordinator(Socket listener, const Cluster& cluster, const JoinOptions& options)
+    : listener_(std::move(listener)),
+      cluster_(cluster),
+      options_(options),
+      thread_([this] { Serve(); }) {}
+
+Coordinator::~Coordinator() {
+  stop_at_ = Clock::now() + options_.silence;
+  thread_.join();
+}
+
+void Coordinator::Send(int rank, const wire::Message& message) {
+  if (const auto client = ranks_.find(rank); client != ranks_.end())
+    client->second->connection.Send(message);
+}
+
+void Coordinator::Poll() {
+  std::vector<pollfd> watched = {{listener_.descriptor(), POLLIN, 0}};
+  for (Client& client : clients_) {
+    client.connection.Flush();
+    const bool writes = client.connection.has_unsent();
+    watched.push_back(
+        {client.connection.descriptor(), static_cast<int16_t>(POLLIN | (writes ? POLLOUT : 0)), 0});
+  }
+  poll(watched.data(), watched.size(), 20);
+  if (watched[0].revents == 0) return;
+  Socket socket(accept4(listener_.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (socket.descriptor() < 0) return std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  if (clients_.size() - ranks_.size() >= kMostStrangers) {
+    clients_.erase(std::ranges::find(clients_, -1, &Client::rank));
+  }
+  clients_.push_back({Connection(std::move(socket))});
+}
+
+void Coordinator::Serve() {
+  const auto stopping = [&] { return stop_at_.load() != Clock::time_point::max(); };
+  while (!stopping() || (started_ && !ranks_.empty() && Clock::now() < stop_at_.load())) {
+    Poll();
+    for (Client& client : clients_) Listen(client);
+    if (!started_) StartOrGiveUp();
+    clients_.remove_if([](const Client& client) { return client.dropped; });
+    if (Clock::now() < next_expiry_) continue;
+    Verdicts verdicts;
+    next_expiry_ = matcher_.Expire(Clock::now(), verdicts);
+    for (Verdict& verdict : verdicts) {
+      if (!first_loss_.ok())
+        verdict.status = Error(verdict.status.code(), verdict.status.message(), " Earlier, ",
+                               first_loss_.message());
+      Announce(verdict);
+    }
+  }
+}
+
+void Coordinator::Listen(Client& client) {
+  std::vector<wire::Message> messages;
+  const bool stranger = client.rank < 0;
+  const absl::Status link = client.connection.Receive(stranger ? kLargestHello : kLargestMessage,
+                                                      options_.silence, messages);
+  absl::Status status;
+  Verdicts verdicts;
+  for (size_t i = 0; status.ok() && i < messages.size(); ++i)
+    status = Handle(client, messages[i], verdicts);
+  status.Update(link);
+  if (!status.ok() || (client.rank < 0 && Clock::now() > client.since + kHelloTime)) {
+    client.dropped = true;
+    ranks_.erase(client.rank);
+    if (started_ && client.rank >= 0 && !client.has_left)
+      Lose(client, absl::StrCat("is lost: ", status.message()), verdicts);
+  }
+  for (const Verdict& verdict : verdicts) Announce(verdict);
+}
+
+absl::Status Coordinator::Admit(Client& client, const wire::Hello& hello) {
+  if (!SameToken(hello.token(), cluster_.token)) {
+    return absl::PermissionDeniedError(
+        "its token is not the job's. Set the same TESSERA_TOKEN on every rank.");
+  }
+  if (hello.version() != kWireVersion)
+    return Refused("it is another version of tessera. Use one on all ranks.");
+  if (hello.world_size() != cluster_.world_size || hello.rank() < 0 ||
+      hello.rank() >= cluster_.world_size) {
+    return Refused("it is rank ", hello.rank(), " of ", hello.world_size(), ", but this job has ",
+                   cluster_.world_size, " ranks. Give each job its own TESSERA_PORT.");
+  }
+  if (started_ || !ranks_.emplace(hello.rank(), &client).second) {
+    return Error(absl::StatusCode::kAlreadyExists, "this job has had its rank ", hello.rank(),
+                 " already. Give each job its own TESSERA_PORT.");
+  }
+  client.rank = hello.rank();
+  return absl::OkStatus();
+}
+
+void Coordinator::StartOrGiveUp() {
+  started_ = std::ssize(ranks_) == cluster_.world_size;
+  if (!started_ && Clock::now() < join_deadline_) return;
+  std::vector<int> missing;
+  for (int rank = 0; rank < cluster_.world_size; ++rank) {
+    if (!ranks_.contains(rank)) missing.push_back(rank);
+  }
+  const bool only_sbatch =
+      cluster_.launcher == "slurm" && !cluster_.evidence.contains("SLURM_STEP_ID");
+  wire::Message message;
+  ToWire(started_
+             ? absl::OkStatus()
+             : Error(absl::StatusCode::kDeadlineExceeded, "these ranks had not come after ",
+                     options_.timeout.count(), " ms: ", FormatNumberList(missing), ". ",
+                     only_sbatch ? "sbatch sets SLURM_NTASKS but starts one process: start the "
+                                   "program with srun."
+                                 : "Check that they have started, and reach this host's port."),
+         *message.mutable_welcome());
+  for (const auto& [rank, client] : ranks_) client->connection.Send(message);
+}
+
+absl::Status Coordinator::Handle(Client& client, wire::Message& message, Verdicts& verdicts) {
+  if (client.rank < 0) {
+    if (!message.has_hello()) return absl::UnavailableError("it has not said hello");
+    const absl::Status status = Admit(client, message.hello());
+    ToWire(status, *message.mutable_welcome());
+    if (!status.ok()) client.connection.Send(message);
+    return status;
+  }
+  if (message.has_arrive()) {
+    TESSERA_ASSIGN_OR_RETURN(std::shared_ptr<Arrival> arrival,
+                             ReadArrival(message.arrive(), client.rank));
+    next_expiry_ = std::min(next_expiry_, Clock::now() + arrival->request.timeout);
+    if (!first_loss_.ok() && arrival->request.group_key >= kFirstWorldKey) {
+      verdicts.push_back({first_loss_, {std::move(arrival)}});
+    } else {
+      matcher_.Join(std::move(arrival), Clock::now(), verdicts);
+    }
+  } else if (message.has_relay()) {
+    message.mutable_relay()->set_from(client.rank);
+    if (const auto channel = channels_.find(message.relay().channel());
+        channel != channels_.end()) {
+      for (const int rank : channel->second) Send(rank, message);
+    }
+  } else if (message.has_broken()) {
+    BreakChannel(message.broken().channel(),
+                 At(absl::StrCat("rank ", client.rank), FromWire(message.broken().cause())));
+  } else if (message.has_abort()) {
+    matcher_.Abort(message.abort().group_key(),
+                   At(absl::StrCat("rank ", client.rank), FromWire(message.abort().cause())),
+                   Clock::now(), verdicts);
+  } else if (message.has_forget_group()) {
+    matcher_.Forget(message.forget_group());
+  } else if (message.has_bye()) {
+    client.has_left = true;
+    Lose(client, "has closed its Context", verdicts);
+    // The echo follows every verdict that the client must still act on.
+    for (const Verdict& verdict : std::exchange(verdicts, {})) Announce(verdict);
+    client.connection.Send(message);
+  }
+  return absl::OkStatus();
+}
+
+void Coordinator::Lose(Client& client, std::string_view how, Verdicts& verdicts) {
+  const absl::Status cause = Error(absl::StatusCode::kUnavailable, "rank ", client.rank, " ", how,
+                                   ". Restart the job, or go on with a group without it.");
+  first_loss_.Update(cause);
+  matcher_.Lose(client.rank, cause, verdicts);
+  // One that leaves in good order finishes its transfers first.
+  for (const auto& [channel, ranks] : std::map(channels_)) {
+    if (!client.has_left && ranks.contains(client.rank)) BreakChannel(channel, cause);
+  }
+}
+
+void Coordinator::BreakChannel(int64_t channel, const absl::Status& cause) {
+  const auto broken = channels_.extract(channel);
+  if (!broken) return;
+  std::erase_if(channel_ids_, [&](const auto& entry) { return entry.second == channel; });
+  wire::Message message;
+  message.mutable_broken()->set_channel(channel);
+  ToWire(cause.ok() ? absl::UnknownError("a transfer failed") : cause,
+         *message.mutable_broken()->mutable_cause());
+  for (const int rank : broken.mapped()) Send(rank, message);
+}
+
+void Coordinator::Announce(const Verdict& verdict) {
+  wire::Message message;
+  wire::Verdict& out = *message.mutable_verdict();
+  ToWire(verdict.status, *out.mutable_status());
+  std::map<int, std::vector<int64_t>> tickets;
+  std::vector<Seat> seats;
+  for (const auto& member : verdict.members) {
+    tickets[member->id.process].push_back(Remote(member).ticket);
+    if (!verdict.status.ok()) continue;
+    if (member->request.is_source) out.set_source_rank(static_cast<int>(seats.size()));
+    seats.push_back({member->id.process, Remote(member).card});
+    wire::Seat& seat = *out.add_members();
+    seat.set_process(seats.back().process);
+    seat.set_card(seats.back().card);
+  }
+  if (verdict.status.ok()) {
+    const auto [known, added] = channel_ids_.try_emplace(Route(seats).nodes, next_channel_);
+    next_channel_ += added;
+    out.set_channel(known->second);
+    for (const auto& [rank, own] : tickets) channels_[known->second].insert(rank);
+  }
+  for (const auto& [rank, own] : tickets) {
+    out.mutable_tickets()->Assign(own.begin(), own.end());
+    Send(rank, message);
+  }
+}
+
+}  // namespace tessera::internal

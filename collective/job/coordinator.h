@@ -1,0 +1,60 @@
+// The rendezvous on rank 0. It matches every process's calls, passes addresses on, and notices
+// dead peers. Rank 0's own context is one more client of it.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "tessera/collective/collective.h"
+#include "tessera/collective/job/connection.h"
+#include "tessera/collective/network/route.h"
+
+namespace tessera::internal {
+
+class Coordinator {
+ public:
+  Coordinator(Socket listener, const Cluster& cluster, const JoinOptions& options);
+  // Serves the other ranks until they have left too, or for `silence` at most.
+  ~Coordinator();
+
+ private:
+  struct Client {
+    Connection connection;
+    Clock::time_point since = Clock::now();
+    int rank = -1;
+    bool has_left = false;
+    bool dropped = false;
+  };
+
+  void Serve();
+  void Poll();
+  void Listen(Client& client);
+  absl::Status Admit(Client& client, const wire::Hello& hello);
+  void StartOrGiveUp();
+  absl::Status Handle(Client& client, wire::Message& message, Verdicts& verdicts);
+  void Lose(Client& client, std::string_view how, Verdicts& verdicts);
+  void BreakChannel(int64_t channel, const absl::Status& cause);
+  void Announce(const Verdict& verdict);
+  void Send(int rank, const wire::Message& message);
+
+  const Socket listener_;
+  const Cluster cluster_;
+  const JoinOptions options_;
+  const Clock::time_point join_deadline_ = Clock::now() + options_.timeout;
+  std::list<Client> clients_;
+  std::map<int, Client*> ranks_;
+  bool started_ = false;
+  absl::Status first_loss_;
+  Matcher matcher_;
+  Clock::time_point next_expiry_ = Clock::time_point::max();
+  std::map<std::vector<Seat>, int64_t> channel_ids_;
+  std::map<int64_t, std::set<int>> channels_;
+  int64_t next_channel_ = 0;
+  std::atomic<Clock::time_point> stop_at_ = Clock::time_point::max();
+  std::thread thread_;
+};
+
+}  // namespace tessera::internal

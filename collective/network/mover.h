@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "tessera/base/task_queue.h"
+#include "tessera/collective/call.h"
+#include "tessera/collective/network/route.h"
+#include "tessera/collective/network/transport.h"
+
+namespace tessera::internal {
+
+// A set of nodes that have a transport in common, for as long as that has not failed.
+class Channel {
+ public:
+  virtual ~Channel() = default;
+  // The next part from each process. It polls `check` while it waits.
+  virtual absl::StatusOr<std::vector<std::string>> Exchange(
+      const std::string& own, absl::FunctionRef<absl::Status()> check) = 0;
+  virtual absl::Status status() = 0;
+  // Tells the other processes too. Returns the cause that all of them get.
+  virtual absl::Status Break(const absl::Status& cause) = 0;
+
+  // Only the Mover's thread uses this.
+  std::unique_ptr<Transport> transport;
+};
+
+struct Move {
+  Arrivals calls;  // This process's, in rank order.
+  Route route;
+  int process = 0;
+  int source_rank = 0;
+  bool spans_hosts = false;
+  std::shared_ptr<Channel> channel{};  // Null for cards of one process.
+};
+
+// Carries out collectives between nodes on one thread, in the order given, which must be the same
+// in every process.
+class Mover {
+ public:
+  void Post(Move move);
+  // Finishes what has been posted.
+  void Join() { queue_.Join(); }
+  void Close() {
+    Join();
+    local_channels_.clear();
+  }
+
+ private:
+  void Carry(Move& move);
+
+  std::map<std::vector<Seat>, std::shared_ptr<Channel>> local_channels_;
+  TaskQueue queue_;
+};
+
+}  // namespace tessera::internal

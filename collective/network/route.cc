@@ -1,0 +1,40 @@
+#include "tessera/collective/network/route.h"
+
+#include <cstdlib>
+#include <set>
+
+#include "tessera/collective/network/transport.h"
+
+namespace tessera::internal {
+
+std::string CardOf(const Device& device) {
+  if (!device.runs_cuda() || !HasNccl()) return "";
+  const char* host = std::getenv("NCCL_HOSTID");
+  return device.physical().uuid + "@" + (host == nullptr ? "" : host);
+}
+
+Route::Route(const std::vector<Seat>& members) {
+  // NCCL refuses a card that appears in two nodes.
+  std::set<std::string> cards;
+  bool suits_nccl = true;
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (i > 0 && members[i] == members[i - 1]) continue;
+    suits_nccl &= !members[i].card.empty() && cards.insert(members[i].card).second;
+  }
+  for (const Seat& member : members) {
+    const Seat node = {member.process, suits_nccl ? member.card : ""};
+    if (nodes.empty() || nodes.back() != node) {
+      nodes.push_back(node);
+      sizes.push_back(0);
+    }
+    ++sizes.back();
+  }
+  if (nodes.size() > 1) kind = suits_nccl ? Kind::kNccl : Kind::kUcc;
+}
+
+std::string_view Route::name() const {
+  constexpr std::string_view kNames[] = {"in-process", "nccl", "ucc"};
+  return kNames[static_cast<int>(kind)];
+}
+
+}  // namespace tessera::internal

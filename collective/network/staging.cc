@@ -1,0 +1,155 @@
+#include "tessera/collective/network/staging.h"
+
+#include <algorithm>
+
+#include "tessera/ops/families.h"
+#include "tessera/runtime/transfer.h"
+
+namespace tessera::internal {
+namespace {
+
+// One tensor of a collective on one node.
+class NodePart {
+ public:
+  NodePart(absl::Span<Call* const> members, size_t index, int node_count)
+      : members_(members), index_(index), node_count_(node_count) {}
+
+  // Leaves the buffers ready, on the host if `through_host`.
+  absl::StatusOr<Exchange::Buffers> Prepare(bool through_host, int source_member) {
+    sent_ = Pack(source_member);
+    // Waiting also brings out errors that kernels found late, before any peer gets their results.
+    if (!sent_.is_null()) TESSERA_RETURN_IF_ERROR(sent_.Wait());
+    const Tensor& result = members_[0]->results[index_];
+    const DType dtype = sent_.is_null() ? result.dtype() : sent_.dtype();
+    const bool shares = terms().collective == Collective::kReduceScatter ||
+                        terms().collective == Collective::kAllToAll;
+    received_ = result;
+    if (size() > 1 || dtype != result.dtype() || terms().final == FinalOp::kDiv) {
+      received_ =
+          NewTensor(&leader(), dtype, {result.shape().num_elements() * (shares ? size() : 1)});
+      TESSERA_RETURN_IF_ERROR(AllocateStorage(*ImplOf(received_), "a collective's staging"));
+    }
+    const TensorImpl* sent = ImplOf(sent_);
+    if (!through_host || leader().is_cpu()) {
+      return Exchange::Buffers{&leader(), sent ? sent->data : nullptr, ImplOf(received_)->data};
+    }
+    host_received_.resize(ImplOf(received_)->bytes());
+    if (sent != nullptr) {
+      host_sent_.resize(sent->bytes());
+      TESSERA_RETURN_IF_ERROR(sent_.CopyToHost(dtype, host_sent_.data(), host_sent_.size()));
+    }
+    return Exchange::Buffers{&leader(), sent ? host_sent_.data() : nullptr, host_received_.data()};
+  }
+
+  absl::Status Deliver() {
+    TensorImpl& received = *ImplOf(received_);
+    if (!host_received_.empty()) {
+      TESSERA_RETURN_IF_ERROR(
+          leader().stream().CopyFromHost(received.data, host_received_.data(), received.bytes()));
+    }
+    if (&received == ImplOf(members_[0]->results[index_])) return absl::OkStatus();
+    Tensor whole = received_;
+    if (terms().final == FinalOp::kDiv)
+      whole = Run(CombineOp(), {&whole}, {{"divisor", terms().group_size}});
+    whole = Cast(whole, members_[0]->results[index_].dtype());
+    for (int64_t i = 0; i < size(); ++i) {
+      Tensor part = whole;
+      if (terms().collective == Collective::kReduceScatter ||
+          terms().collective == Collective::kAllToAll) {
+        const int64_t senders = terms().collective == Collective::kAllToAll ? node_count_ : 1;
+        part = Slice(Reshape(whole, {senders, size(), -1}), {0, i, 0}, {-1, 1, -1});
+      }
+      TESSERA_RETURN_IF_ERROR(part.status());
+      TESSERA_RETURN_IF_ERROR(Transfer(*ImplOf(part), *ImplOf(members_[i]->results[index_])));
+    }
+    return absl::OkStatus();
+  }
+
+  const Tensor& sent() const { return sent_; }
+  const Tensor& received() const { return received_; }
+
+ private:
+  const Terms& terms() const { return members_[0]->request; }
+  Device& leader() const { return *members_[0]->device; }
+  int64_t size() const { return std::ssize(members_); }
+
+  // Null on the nodes that a broadcast goes to.
+  Tensor Pack(int source_member) const {
+    const auto input = [&](int64_t i) { return CopyTo(members_[i]->operands[index_], leader()); };
+    if (terms().collective == Collective::kBroadcast)
+      return source_member < 0 ? Tensor() : input(source_member);
+    const bool reduces = terms().collective <= Collective::kReduceScatter;
+    std::vector<Tensor> inputs;
+    for (int64_t i = 0; i < size(); ++i) {
+      inputs.push_back(input(i));
+      // Halves accumulate in float, and an integer mean must not overflow.
+      const DType dtype = inputs.back().dtype();
+      if (reduces && SizeOf(dtype) == 2) inputs.back() = Cast(inputs.back(), DType::kFloat32);
+      if (terms().final == FinalOp::kDiv && !kFloatingTypes.contains(dtype)) {
+        inputs.back() = Cast(inputs.back(), DType::kInt64);
+      }
+    }
+    if (size() == 1) return inputs[0];
+    if (reduces) return Run(CombineOp(), Pointers(inputs), MergeAttrs(terms().merge));
+    if (terms().collective == Collective::kAllGather) return Concat(inputs, 0);
+    // For each receiving rank, the parts of this node's members.
+    for (Tensor& part : inputs) part = Reshape(part, {terms().group_size, -1});
+    return Concat(inputs, 1);
+  }
+
+  absl::Span<Call* const> members_;
+  size_t index_;
+  int node_count_;
+  Tensor sent_;
+  Tensor received_;
+  std::vector<char> host_sent_;
+  std::vector<char> host_received_;
+};
+
+absl::Status RunOne(const Calls& calls, size_t index, const Route& route, int first_node,
+                    int source_rank, Transport& transport, Peers& peers) {
+  const Terms& terms = calls[0]->request;
+  Exchange exchange = {terms.collective, terms.merge, {}, 0, 0, 0, {}};
+  for (; source_rank >= route.sizes[exchange.root]; ++exchange.root)
+    source_rank -= route.sizes[exchange.root];
+  std::vector<NodePart> parts;
+  for (size_t done = 0; done < calls.size();) {
+    const int node = first_node + static_cast<int>(parts.size());
+    NodePart& part = parts.emplace_back(absl::MakeConstSpan(calls).subspan(done, route.sizes[node]),
+                                        index, static_cast<int>(route.nodes.size()));
+    done += route.sizes[node];
+    TESSERA_ASSIGN_OR_RETURN(
+        exchange.buffers.emplace_back(),
+        part.Prepare(route.kind == Route::Kind::kUcc, node == exchange.root ? source_rank : -1));
+    exchange.dtype = part.received().dtype();
+    exchange.receive_count = part.received().shape().num_elements();
+    exchange.send_count =
+        part.sent().is_null() ? exchange.receive_count : part.sent().shape().num_elements();
+  }
+  TESSERA_RETURN_IF_ERROR(transport.Run(exchange, peers));
+  for (NodePart& part : parts) TESSERA_RETURN_IF_ERROR(part.Deliver());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RunBetweenNodes(const Calls& calls, const Route& route, int first_node,
+                             int source_rank, Transport& transport, Peers& peers) {
+  const Collective collective = calls[0]->request.collective;
+  if (collective != Collective::kAllReduce && collective < Collective::kBroadcast &&
+      std::ranges::min(route.sizes) != std::ranges::max(route.sizes)) {
+    return Error(absl::StatusCode::kUnimplemented,
+                 "its processes or cards have unequal numbers of ",
+                 "members. Give each the same number, or use AllReduce or Broadcast.");
+  }
+  for (size_t i = 0; i < calls[0]->operands.size(); ++i) {
+    if (calls[0]->results[i].shape().num_elements() == 0) continue;
+    TESSERA_RETURN_IF_ERROR(RunOne(calls, i, route, first_node, source_rank, transport, peers));
+  }
+  if (collective != Collective::kBarrier) return absl::OkStatus();
+  // Every member has arrived, but their devices must have got that far too.
+  for (Call* call : calls) TESSERA_RETURN_IF_ERROR(call->device->stream().Synchronize());
+  return peers.Exchange("").status();
+}
+
+}  // namespace tessera::internal

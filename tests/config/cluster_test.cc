@@ -1,0 +1,63 @@
+// What the recorded cases leave out.
+#include "tessera/tests/support/matchers.h"
+#include "tessera/tests/support/process.h"
+
+namespace tessera {
+namespace {
+
+absl::StatusOr<Cluster> Detect(Environment environment, Environment more = {}) {
+  more.merge(environment);
+  return DetectCluster(more, "n1");
+}
+
+Environment Slurm() {
+  return {{"SLURM_NTASKS", "4"},
+          {"SLURM_PROCID", "1"},
+          {"SLURM_LOCALID", "1"},
+          {"SLURM_NODEID", "0"},
+          {"SLURM_JOB_ID", "42"}};
+}
+
+TEST(Cluster, ReadsNodeListRanges) {
+  const std::tuple<const char*, const char*, bool> cases[] = {{"a[7],b[3-4]", "a7", true},
+                                                              {"r[1-2]n[3-4]", "r1n3", true},
+                                                              {"n[007]", "n007", false},
+                                                              {"n[", "n", false}};
+  for (const auto& [nodes, first, spans] : cases) {
+    const Cluster cluster = Detect(Slurm(), {{"SLURM_NODELIST", nodes}}).value();
+    EXPECT_EQ(cluster.main_address, first);
+    EXPECT_EQ(cluster.spans_hosts, spans) << nodes;
+    EXPECT_EQ(cluster.rendezvous_port, 15043);
+  }
+  EXPECT_FAILS(Detect(Slurm(), {{"SLURM_PROCID", "4"}}), kInvalidArgument,
+               "rank 4 in a world of 4");
+}
+
+TEST(Cluster, OpenMpiRanksAboveSlurmAndNeedsAnAddressAcrossHosts) {
+  Environment mpi = {{"OMPI_COMM_WORLD_SIZE", "4"},
+                     {"OMPI_COMM_WORLD_RANK", "3"},
+                     {"OMPI_COMM_WORLD_LOCAL_RANK", "1"},
+                     {"OMPI_COMM_WORLD_LOCAL_SIZE", "2"}};
+  EXPECT_FAILS(Detect(Slurm(), mpi), kInvalidArgument, "MASTER_ADDR");
+  mpi.merge(Environment{
+      {"MASTER_ADDR", "main.invalid"}, {"TESSERA_PORT", "7"}, {"TESSERA_TOKEN", "secret"}});
+  const Cluster cluster = Detect(Slurm(), mpi).value();
+  EXPECT_EQ(cluster.launcher, "openmpi");
+  EXPECT_EQ(cluster.node_rank, 1);
+  EXPECT_EQ(cluster.rendezvous_port, 7);
+  EXPECT_EQ(cluster.evidence.at("TESSERA_TOKEN"), "(set)");
+  EXPECT_EQ(Detect(mpi, {{"TESSERA_LAUNCHER", "none"}})->world_size, 1);
+}
+
+TEST(Cluster, LsfHonoursMasterAddr) {
+  const Environment lsf = {{"LSB_JOBID", "7"},
+                           {"LSB_DJOB_RANKFILE", WriteFile("ranks", "launch\r\nn0\r\nn1\r\n")},
+                           {"JSM_NAMESPACE_RANK", "1"},
+                           {"JSM_NAMESPACE_LOCAL_RANK", "0"},
+                           {"JSM_NAMESPACE_SIZE", "2"}};
+  EXPECT_EQ(Detect(lsf)->main_address, "n0");
+  EXPECT_EQ(Detect(lsf, {{"MASTER_ADDR", "main.invalid"}})->main_address, "main.invalid");
+}
+
+}  // namespace
+}  // namespace tessera
