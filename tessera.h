@@ -4,16 +4,14 @@
 #include "tessera/autodiff/function.h"
 #include "tessera/autodiff/tape.h"
 #include "tessera/autodiff/variable.h"
+#include "tessera/base/version.h"
 #include "tessera/collective/collective.h"
 #include "tessera/collective/group.h"
 #include "tessera/config/device_spec.h"
+#include "tessera/embed/allocator.h"
+#include "tessera/embed/interchange.h"
+#include "tessera/embed/profiler.h"
 #include "tessera/ops/ops.h"
 #include "tessera/runtime/context.h"
 #include "tessera/runtime/device_scope.h"
 #include "tessera/runtime/tensor.h"
-
-namespace tessera {
-
-inline constexpr std::string_view kVersion = "0.1.0";
-
-}  // namespace tessera

@@ -45,13 +45,15 @@ void Program::GiveBuffer(void* buffer) {
 }
 
 // Whether step `now` may put a variable's new value where its old one is.
-bool Program::CanWriteHome(int now, const Trace::VariableUse& use,
+bool Program::CanWriteHome(int now, size_t output, const Trace::VariableUse& use,
                            const std::vector<int>& last_use) const {
   if (last_use[use.before] != now) return last_use[use.before] < now;
   const Trace::Step& step = trace_.steps[now];
+  const auto is_old = [&](int id) { return trace_.values[id].root == use.before; };
+  if (step.op->updates_inputs)
+    return is_old(step.inputs[output]) && std::ranges::count_if(step.inputs, is_old) == 1;
   return step.op->works_in_place && std::ranges::all_of(step.inputs, [&](int id) {
-           return trace_.values[id].root != use.before ||
-                  views_[id].shape == views_[step.outputs[0]].shape;
+           return !is_old(id) || views_[id].shape == views_[step.outputs[0]].shape;
          });
 }
 
@@ -61,11 +63,12 @@ absl::Status Program::BindStep(int now, const std::vector<int>& last_use) {
     views_[step.outputs[0]].data = views_[step.inputs[0]].data;
     return absl::OkStatus();
   }
-  for (const int id : step.outputs) {
+  for (size_t output = 0; output < step.outputs.size(); ++output) {
+    const int id = step.outputs[output];
     const auto use = std::ranges::find_if(trace_.variables, [&](const auto& candidate) {
       return candidate.after != Trace::kNone && trace_.values[candidate.after].root == id;
     });
-    if (use != trace_.variables.end() && CanWriteHome(now, *use, last_use)) {
+    if (use != trace_.variables.end() && CanWriteHome(now, output, *use, last_use)) {
       views_[id].data = views_[use->before].data;
     } else {
       TESSERA_ASSIGN_OR_RETURN(views_[id].data, TakeBuffer(views_[id].bytes()));
@@ -178,7 +181,8 @@ absl::StatusOr<std::vector<Tensor>> Program::Replay(absl::Span<const Tensor> arg
     results[i] = NewTensor(device_.get(), view.dtype, view.shape);
     TESSERA_RETURN_IF_ERROR(AllocateStorage(*ImplOf(results[i]), "a Function's result"));
   }
-  TESSERA_RETURN_IF_ERROR(LaunchSteps());
+  TESSERA_RETURN_IF_ERROR(
+      device_->Perform(Activity::kLaunch, "Function", [&] { return LaunchSteps(); }));
   for (const auto& [variable, before, after] : trace_.variables) {
     if (after == Trace::kNone) continue;
     TESSERA_RETURN_IF_ERROR(Copy(views_[before].data, views_[after].data, views_[after].bytes()));

@@ -34,7 +34,8 @@ class Program {
   absl::StatusOr<std::vector<Tensor>> Replay(absl::Span<const Tensor> arguments);
   absl::Status Build(const std::vector<Tensor>& homes);
   absl::Status BindStep(int now, const std::vector<int>& last_use);
-  bool CanWriteHome(int now, const Trace::VariableUse& use, const std::vector<int>& last_use) const;
+  bool CanWriteHome(int now, size_t output, const Trace::VariableUse& use,
+                    const std::vector<int>& last_use) const;
   absl::StatusOr<void*> TakeBuffer(size_t bytes);
   void GiveBuffer(void* buffer);
   absl::Status Capture();

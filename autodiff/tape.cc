@@ -14,6 +14,7 @@ namespace internal {
 namespace {
 
 using Sources = std::vector<GradientTape::Source>;
+using Ready = absl::FunctionRef<void(size_t, Tensor)>;
 
 constexpr OpDef kGradient = {.name = "Gradient"};
 constexpr int kUntracked = -1;
@@ -47,11 +48,31 @@ class BackwardPass {
   BackwardPass(size_t ids, const Tensor& target)
       : target_(target), sums_(ids), needed_(ids), kept_(ids) {}
 
-  void AddSource(int id) { needed_[id] = kept_[id] = true; }
+  void AddSource(absl::Span<const int> ids) {
+    for (const int id : ids) needed_[id] = kept_[id] = true;
+    sources_.emplace_back(ids.begin(), ids.end());
+  }
   void Seed(int id, Tensor upstream) { sums_[id] = std::move(upstream); }
-  const Tensor& sum(int id) const { return sums_[id]; }
 
-  void Run(std::deque<Node>& nodes, bool consume) {
+  void Run(std::deque<Node>& nodes, bool consume, Ready ready) {
+    MarkNeeded(nodes);
+    std::vector<std::pair<size_t, size_t>> due = LastVisits(nodes);
+    for (size_t i = nodes.size();; --i) {
+      for (; !due.empty() && due.back().first == i; due.pop_back()) {
+        Tensor gradient;
+        for (const int id : sources_[due.back().second]) AddTo(gradient, sums_[id]);
+        ready(due.back().second, ImplOf(target_)->state() == State::kFailed ? target_ : gradient);
+      }
+      if (i == 0) return;
+      Visit(nodes[i - 1]);
+      if (consume) nodes.pop_back();
+    }
+  }
+
+ private:
+  bool Needs(int id) const { return id != kUntracked && needed_[id]; }
+
+  void MarkNeeded(const std::deque<Node>& nodes) {
     for (const Node& node : nodes) {
       // A collective's results also depend on the other members' inputs.
       const auto ids = absl::MakeConstSpan(node.ids);
@@ -63,14 +84,25 @@ class BackwardPass {
         if (id != kUntracked) needed_[id] = true;
       }
     }
-    for (size_t i = nodes.size(); i-- > 0;) {
-      Visit(nodes[i]);
-      if (consume) nodes.pop_back();
-    }
   }
 
- private:
-  bool Needs(int id) const { return id != kUntracked && needed_[id]; }
+  // The first node that uses each source, with that source's position, in ascending order.
+  std::vector<std::pair<size_t, size_t>> LastVisits(const std::deque<Node>& nodes) const {
+    std::vector<size_t> first_use(sums_.size(), nodes.size());
+    for (size_t i = nodes.size(); i-- > 0;) {
+      for (const int id : absl::MakeConstSpan(nodes[i].ids).first(nodes[i].inputs.size())) {
+        if (id != kUntracked) first_use[id] = i;
+      }
+    }
+    std::vector<std::pair<size_t, size_t>> visits;
+    for (const auto& ids : sources_) {
+      size_t first = nodes.size();
+      for (const int id : ids) first = std::min(first, first_use[id]);
+      visits.emplace_back(first, visits.size());
+    }
+    std::ranges::sort(visits);
+    return visits;
+  }
 
   void Visit(const Node& node) {
     Outputs upstream;
@@ -104,6 +136,7 @@ class BackwardPass {
   }
 
   const Tensor& target_;
+  std::vector<absl::InlinedVector<int, 2>> sources_;  // The ids of each.
   std::vector<Tensor> sums_;
   std::vector<bool> needed_;  // It depends on a source.
   std::vector<bool> kept_;    // It is a source.
@@ -156,31 +189,25 @@ class Tape final : public VariableRecorder {
     for (const Tensor& output : outputs) node.ids.push_back(Track(output));
   }
 
-  std::vector<Tensor> Gradient(const Tensor& target, const Sources& sources,
-                               const Tensor& upstream) {
+  void ForEachGradient(const Tensor& target, const Sources& sources, Ready ready,
+                       const Tensor& upstream) {
     const OnDevice where_the_target_is(nullptr);
     if (const absl::Status status = Check(target, upstream); !status.ok()) {
-      return Gradients(sources.size(), Reject(kGradient, {&target}, {}, status)[0]);
+      const Tensor failed = Reject(kGradient, {&target}, {}, status)[0];
+      for (size_t i = 0; i < sources.size(); ++i) ready(i, failed);
+      return;
     }
     paused_ = true;
     if (!persistent_) Stop();
     BackwardPass pass(ids_.size(), target);
-    for (const auto& source : sources) {
-      for (const int id : IdsOf(source)) pass.AddSource(id);
-    }
+    for (const auto& source : sources) pass.AddSource(IdsOf(source));
     if (const int id = IdOf(target); id != kUntracked) {
       pass.Seed(id, upstream.is_null() ? OnesLike(target) : CopyTo(upstream, *DeviceOf(target)));
     }
-    pass.Run(nodes_, !persistent_);
-    Gradients gradients(sources.size());
-    for (size_t i = 0; i < sources.size(); ++i) {
-      for (const int id : IdsOf(sources[i])) AddTo(gradients[i], pass.sum(id));
-      if (ImplOf(target)->state() == State::kFailed) gradients[i] = target;
-    }
+    pass.Run(nodes_, !persistent_, ready);
     paused_ = false;
     spent_ = !persistent_;
     if (spent_) ids_.clear(), leaves_.clear(), variables_.clear();
-    return gradients;
   }
 
  private:
@@ -239,7 +266,16 @@ void GradientTape::Stop() { tape_->Stop(); }
 
 std::vector<Tensor> GradientTape::Gradient(const Tensor& target, const std::vector<Source>& sources,
                                            const Tensor& upstream) {
-  return tape_->Gradient(target, sources, upstream);
+  std::vector<Tensor> gradients(sources.size());
+  const auto keep = [&](size_t i, Tensor gradient) { gradients[i] = std::move(gradient); };
+  ForEachGradient(target, sources, keep, upstream);
+  return gradients;
+}
+
+void GradientTape::ForEachGradient(const Tensor& target, const std::vector<Source>& sources,
+                                   absl::FunctionRef<void(size_t, Tensor)> ready,
+                                   const Tensor& upstream) {
+  tape_->ForEachGradient(target, sources, ready, upstream);
 }
 
 }  // namespace tessera

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "tessera/autodiff/variable.h"
 
 namespace tessera {
@@ -47,6 +48,10 @@ class GradientTape {
   Tensor Gradient(const Tensor& target, const T& source, const Tensor& upstream = {}) {
     return Gradient(target, std::vector<Source>{source}, upstream)[0];
   }
+  // The same, but each gradient goes to `ready`, with its source's position, as soon as the
+  // backward pass has finished it.
+  void ForEachGradient(const Tensor& target, const std::vector<Source>& sources,
+                       absl::FunctionRef<void(size_t, Tensor)> ready, const Tensor& upstream = {});
 
  private:
   const std::unique_ptr<internal::Tape> tape_;

@@ -3,6 +3,8 @@ load("//tools/rules:layers.bzl", "layer_visibility")
 
 package(default_visibility = layer_visibility("base"))
 
+exports_files(["version.h"])
+
 tessera_cc_library(
     name = "base",
     srcs = glob(["*.cc"]),

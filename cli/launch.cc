@@ -1,11 +1,8 @@
 // Starts local ranks, labels their output, forwards signals, and stops all when one fails.
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <sys/prctl.h>
-#include <sys/random.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,10 +11,9 @@
 #include <csignal>
 #include <cstring>
 
-#include "absl/strings/escaping.h"
 #include "cli/commands.h"
 #include "tessera/base/status.h"
-#include "tessera/config/cluster.h"
+#include "tessera/config/local_job.h"
 
 namespace tessera::cli {
 namespace {
@@ -31,28 +27,6 @@ constexpr size_t kLongestLine = size_t{1} << 16;
 absl::Status SystemError(std::string_view what) {
   return internal::Exhausted("cannot ", what, ": ", std::strerror(errno),
                              ". Start fewer ranks, or raise ulimit -n and -u.");
-}
-
-absl::StatusOr<Environment> JobVariables(int ranks) {
-  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-  socklen_t size = sizeof(address);
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (bind(probe, generic, size) != 0 || getsockname(probe, generic, &size) != 0)
-    return SystemError("find a free port");
-  close(probe);
-  char secret[16];
-  if (getrandom(secret, sizeof(secret), 0) != sizeof(secret)) return SystemError("make a token");
-  const char* given = std::getenv("TESSERA_PORT");
-  const std::string count = std::to_string(ranks);
-  return Environment{
-      {"TESSERA_LAUNCHER", "tessera"},
-      {"TESSERA_TOKEN", absl::BytesToHexString({secret, sizeof(secret)})},
-      {"TESSERA_PORT", given != nullptr ? given : std::to_string(ntohs(address.sin_port))},
-      {"MASTER_ADDR", "127.0.0.1"},
-      {"GROUP_RANK", "0"},
-      {"WORLD_SIZE", count},
-      {"LOCAL_WORLD_SIZE", count}};
 }
 
 // One of a rank's two outputs.
@@ -198,7 +172,7 @@ class Ranks {
 }  // namespace
 
 absl::Status Launch(const Flags& flags) {
-  TESSERA_ASSIGN_OR_RETURN(const Environment variables, JobVariables(flags.ranks));
+  TESSERA_ASSIGN_OR_RETURN(const Environment variables, internal::LocalJobVariables(flags.ranks));
   // Labels would spoil the JSON that a program is asked for.
   const bool labelled = std::ranges::count(flags.program, "--json") == 0;
   Ranks ranks;

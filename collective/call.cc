@@ -15,6 +15,11 @@ void Call::Finish(const absl::Status& status) {
   const Outputs held = std::exchange(operands, {});
   const Outputs pending = std::exchange(results, {});
   if (pending.empty()) return;
+  if (submitted != Clock::time_point()) {
+    for (const auto& instrument : device->instruments().list()) {
+      instrument->Waited(*device, NameOf(request.collective), submitted);
+    }
+  }
   std::shared_ptr<Failure> cause;
   for (const Tensor& operand : held) {
     if (cause == nullptr) cause = FirstFailure({&operand});

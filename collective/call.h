@@ -12,6 +12,7 @@ struct Call : Arrival {
   void Finish(const absl::Status& status);
 
   DeviceRef device{};
+  Clock::time_point submitted{};  // Only while there are instruments.
   Outputs operands{};
   Outputs results{};
   // Its operands are no longer pending, and its results have storage, or `failure` says why not.

@@ -79,6 +79,7 @@ void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
   call->device_type = device.type();
   call->request = request;
   call->device = &device;
+  if (device.instruments().any()) call->submitted = Clock::now();
   if (failure != nullptr) {
     call->failure = failure->status;
   } else {

@@ -46,6 +46,7 @@ class Group {
   Tensor AllToAll(const Tensor& input) const;
   Tensor Broadcast(const Tensor& input, int root_rank) const;
   Tensor Barrier() const;
+  // Fails every member that waits, and every later call.
   void Abort(std::string_view reason) const;
 
  private:

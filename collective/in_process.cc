@@ -147,6 +147,8 @@ absl::Status RunInProcess(const Calls& calls) {
     TESSERA_RETURN_IF_ERROR(leader.stream().WaitFor(ready));
     leader.faults().Inherit(call->device->faults());
   }
+  const Span span(leader.instruments(), Activity::kCollective, leader,
+                  NameOf(calls[0]->request.collective));
   absl::Status status;
   for (size_t i = 0; status.ok() && i < calls[0]->operands.size(); ++i) {
     status = RunOne(calls, i, leader);

@@ -108,8 +108,11 @@ absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
 }
 
 void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verdicts& verdicts) {
-  if (RejectLatecomer(arrival, now, verdicts)) return;
   const Terms& request = arrival->request;
+  if (const auto aborted = aborted_.find(request.group_key); aborted != aborted_.end()) {
+    return verdicts.push_back({aborted->second, {std::move(arrival)}});
+  }
+  if (RejectLatecomer(arrival, now, verdicts)) return;
   if (const auto bereft = bereft_.find({request.group_key, request.group_size});
       bereft != bereft_.end()) {
     return verdicts.push_back({bereft->second, {std::move(arrival)}});
@@ -213,6 +216,7 @@ Clock::time_point Matcher::Expire(Clock::time_point now, Verdicts& verdicts) {
 
 void Matcher::Abort(int64_t group_key, const absl::Status& cause, Clock::time_point now,
                     Verdicts& verdicts) {
+  if (group_key >= kFirstGroupHandleKey) aborted_.emplace(group_key, cause);
   if (groups_.contains(group_key)) Dissolve(group_key, cause, nullptr, now, verdicts);
 }
 
@@ -234,6 +238,8 @@ void Matcher::Lose(int process, const absl::Status& cause, Verdicts& verdicts) {
 
 void Matcher::Forget(int64_t group_key) {
   tombstones_.erase(group_key);
+  // Other ranks may still hold a world group.
+  if (group_key < kFirstWorldKey) aborted_.erase(group_key);
   const auto found = groups_.find(group_key);
   if (found != groups_.end() && std::ranges::all_of(found->second.instances, [](const auto& entry) {
         return entry.second.empty();

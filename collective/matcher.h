@@ -89,6 +89,8 @@ class Matcher {
 
   std::map<int64_t, Group> groups_;
   std::map<int64_t, Tombstone> tombstones_;
+  // Groups without keys stay aborted, so that a member cannot miss the news by coming late.
+  std::map<int64_t, absl::Status> aborted_;
   // Keys that cannot work at their old size, because a member is gone.
   std::map<std::pair<int64_t, int>, absl::Status> bereft_;
 };

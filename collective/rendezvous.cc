@@ -29,6 +29,7 @@ Route RouteOf(const Calls& calls) {
 
 // The operands are no longer pending.
 void Prepare(Call& call) {
+  call.failure.Update(call.device->instruments().Permit(Activity::kCollective, *call.device));
   for (const Tensor& operand : call.operands) {
     if (ImplOf(operand)->state() == State::kFailed)
       call.failure.Update(ImplOf(operand)->failure()->status);

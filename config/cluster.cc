@@ -11,6 +11,7 @@
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
 #include "tessera/base/text_file.h"
+#include "tessera/config/local_job.h"
 
 namespace tessera {
 namespace internal {
@@ -226,14 +227,9 @@ absl::StatusOr<Cluster> DetectCluster(const Environment& environment, const std:
 }
 
 absl::StatusOr<Cluster> DetectCluster(std::string_view launcher) {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    environment.insert(
-        std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
-  }
   char hostname[256] = "";
   gethostname(hostname, sizeof(hostname) - 1);
-  return DetectCluster(environment, hostname, launcher);
+  return DetectCluster(internal::ProcessEnvironment(), hostname, launcher);
 }
 
 }  // namespace tessera

@@ -49,6 +49,14 @@ class Event {
   virtual absl::Status Wait() = 0;
 };
 
+// The time at which a stream reached a point.
+class Stamp {
+ public:
+  virtual ~Stamp() = default;
+  // Waits until this has been reached. `earlier` is of the same stream.
+  virtual absl::StatusOr<double> SecondsSince(Stamp& earlier) = 0;
+};
+
 // Work that was captured once, for the stream that captured it.
 class Graph {
  public:
@@ -59,6 +67,7 @@ class Graph {
 // While a copy of this lives, the stream keeps its native handle and its SMs.
 struct StreamLoan {
   void* cuda_stream = nullptr;  // Null unless the device is a real GPU.
+  int cuda_device = -1;         // The card's CUDA ordinal.
   std::shared_ptr<void> keep_alive{};
 };
 
@@ -92,6 +101,15 @@ class Stream {
   // The SMs that work launched now may use; 0 where there are none.
   virtual int sm_count() { return 0; }
   virtual StreamLoan Lend() { return {}; }
+  // A new stream on the same SMs, at the same priority.
+  virtual absl::StatusOr<StreamLoan> LendAnother() { return Lend(); }
+  // Order between this and a CUDA stream that is not tessera's: the first holds that one back until
+  // the work queued here is done, and the second does the reverse. Without CUDA, the guest is the
+  // calling thread.
+  virtual absl::Status HoldGuest(void* /*cuda_stream*/) { return Synchronize(); }
+  virtual absl::Status WaitForGuest(void* /*cuda_stream*/) { return absl::OkStatus(); }
+  // Null if work is done by the time that Launch returns, or if the stream keeps no time.
+  virtual std::unique_ptr<Stamp> NewStamp() { return nullptr; }
   // Null if the stream has no graphs. The caller holds a loan for as long as the graph lives.
   virtual absl::StatusOr<std::unique_ptr<Graph>> Capture(
       absl::FunctionRef<absl::Status(const CudaTarget&)> /*launch_kernels*/) {

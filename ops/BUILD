@@ -16,6 +16,7 @@ tessera_cc_library(
         "//ops/kernels:entry_points",
         "//ops/kernels:matmul",
         "//ops/kernels:reduction",
+        "//ops/kernels:training",
     ] + if_cuda(["//ops/cuda"]),
     local_defines = if_cuda(["TESSERA_WITH_CUDA"]),
     deps = ["//runtime"],

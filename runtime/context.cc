@@ -90,6 +90,11 @@ absl::StatusOr<StreamLoan> Context::LendStream(std::string_view device) {
   return found->stream().Lend();
 }
 
+absl::StatusOr<StreamLoan> Context::LendExtraStream(std::string_view device) {
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  return found->stream().LendAnother();
+}
+
 absl::StatusOr<DeviceStats> Context::GetDeviceStats(std::string_view device) {
   TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
   DeviceStats stats = found->pool().Stats().ToMap();

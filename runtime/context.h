@@ -114,6 +114,8 @@ class Context {
   absl::Status Trim();
   // The slice's own stream, for work that is not tessera's.
   absl::StatusOr<StreamLoan> LendStream(std::string_view device);
+  // A new stream on the same SMs, which is in no order with the slice's own.
+  absl::StatusOr<StreamLoan> LendExtraStream(std::string_view device);
 
   // The pool's counters, and the physical device's telemetry.
   absl::StatusOr<DeviceStats> GetDeviceStats(std::string_view device);

@@ -1,6 +1,7 @@
 #include "tessera/runtime/device.h"
 
 #include "tessera/base/status.h"
+#include "tessera/runtime/runtime.h"
 
 namespace tessera::internal {
 
@@ -10,6 +11,7 @@ Device::Device(std::shared_ptr<Runtime> runtime, std::shared_ptr<Platform> platf
       runs_cuda_(backend.stream->runs_cuda()),
       index_(logical.index),
       runtime_(std::move(runtime)),
+      instruments_(runtime_->instruments),
       platform_(std::move(platform)),
       physical_(physical),
       name_(logical.name),
@@ -26,6 +28,13 @@ absl::Status ForkedError() {
 }
 
 absl::Status Device::Refusal() const { return forked() ? ForkedError() : Refused(refusal_.load()); }
+
+absl::Status Device::PerformInSight(Activity activity, std::string_view name,
+                                    absl::FunctionRef<absl::Status()> queue) {
+  TESSERA_RETURN_IF_ERROR(instruments_.Permit(activity, *this));
+  const Span span(instruments_, activity, *this, name);
+  return queue();
+}
 
 void Device::WaitForPending() {
   std::unique_lock lock(pending_.mutex);

@@ -12,6 +12,7 @@
 #include "tessera/device/pool.h"
 #include "tessera/runtime/failures.h"
 #include "tessera/runtime/fault_watch.h"
+#include "tessera/runtime/instruments.h"
 
 namespace tessera::internal {
 
@@ -46,6 +47,24 @@ class Device {
   UnreadFailures& failures() { return failures_; }
   TaskQueue& callbacks() { return callbacks_; }
 
+  const Instruments& instruments() const { return instruments_; }
+
+  // As Pool::Allocate.
+  Block* Allocate(size_t bytes, std::string_view owner, absl::Status& error) {
+    if (instruments_.any() && !(error = instruments_.Permit(Activity::kAllocation, *this)).ok())
+        [[unlikely]] {
+      return nullptr;
+    }
+    return pool_.Allocate(bytes, owner, error);
+  }
+  // Calls `queue`, which queues work on this device, in sight of the instruments.
+  template <typename Queue>
+  absl::Status Perform(Activity activity, std::string_view name, const Queue& queue) {
+    if (!instruments_.any()) [[likely]]
+      return queue();
+    return PerformInSight(activity, name, queue);
+  }
+
   bool forked() const { return process_.forked(); }
   bool accepts_ops() const {
     return refusal_.load(std::memory_order_relaxed) == nullptr && !forked();
@@ -72,6 +91,8 @@ class Device {
  private:
   ~Device() = default;
   void WaitForPending();
+  absl::Status PerformInSight(Activity activity, std::string_view name,
+                              absl::FunctionRef<absl::Status()> queue);
 
   std::atomic<int64_t> references_ = 0;
   std::atomic<const char*> refusal_ = nullptr;
@@ -80,6 +101,7 @@ class Device {
   const bool runs_cuda_;
   const int index_;
   const std::shared_ptr<Runtime> runtime_;
+  const Instruments& instruments_;
   const std::shared_ptr<Platform> platform_;
   const PhysicalDevice physical_;
   const std::string name_;

@@ -96,12 +96,13 @@ absl::Status LaunchKernel(const OpDef& op, Device& device, Views inputs, Views o
   if (!NeedsKernel(op, outputs)) return absl::OkStatus();
   KernelContext context = {.inputs = inputs, .outputs = outputs, .attrs = attrs};
   TESSERA_ASSIGN_OR_RETURN(context.scratch_bytes, ScratchBytes(op, device, context));
-  if (context.scratch_bytes == 0) return device.stream().Launch(KernelWork(op, device, context));
+  const auto launch = [&] { return device.stream().Launch(KernelWork(op, device, context)); };
+  if (context.scratch_bytes == 0) return device.Perform(Activity::kLaunch, op.name, launch);
   absl::Status status;
-  Block* scratch = device.pool().Allocate(context.scratch_bytes, "a kernel's workspace", status);
+  Block* scratch = device.Allocate(context.scratch_bytes, "a kernel's workspace", status);
   if (scratch == nullptr) return status;
   context.scratch = scratch->address;
-  status = device.stream().Launch(KernelWork(op, device, context));
+  status = device.Perform(Activity::kLaunch, op.name, launch);
   device.pool().Free(scratch);
   return status;
 }

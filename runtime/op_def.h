@@ -97,6 +97,8 @@ struct OpDef {
   bool takes_host_scalars = false;
   // The kernels work if the output is also an input of the same dtype and shape.
   bool works_in_place = false;
+  // The kernels work if each output is also the input at its own position.
+  bool updates_inputs = false;
 
   // For ops that wait for peers. It replaces the kernels, and is called in program order whatever
   // state the inputs are in. It must resolve each output that is pending.

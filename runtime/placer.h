@@ -21,7 +21,7 @@ Placement Place(const OpDef& op, Inputs inputs, Device* target);
 inline bool IsPlainlyPlaced(const Device& device) {
   const Scope* scope = this_thread.scope;
   return (scope == nullptr || (scope->device == &device && !scope->fell_back)) &&
-         this_thread.recorder == nullptr && device.accepts_ops() &&
+         this_thread.recorder == nullptr && device.accepts_ops() && !device.instruments().any() &&
          !device.runtime().log_placement.load(std::memory_order_relaxed);
 }
 

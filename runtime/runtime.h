@@ -61,6 +61,7 @@ class Runtime {
   std::atomic<DevicePolicy> device_policy = DevicePolicy::kSilent;
   std::atomic<int64_t> soft_fallbacks = 0;
   std::atomic<int64_t> silent_copies = 0;
+  Instruments instruments;
   // Failures of ops that could not be placed.
   UnreadFailures failures;
   // Runs large CPU ops whose inputs arrived late.

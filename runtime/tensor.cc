@@ -114,7 +114,9 @@ absl::Status Tensor::CopyToHost(DType dtype, void* to, size_t bytes) const {
     std::memcpy(to, impl_->data, bytes);
     return absl::OkStatus();
   }
-  TESSERA_RETURN_IF_ERROR(impl_->device->stream().CopyToHost(to, impl_->data, bytes));
+  TESSERA_RETURN_IF_ERROR(impl_->device->Perform(internal::Activity::kCopy, "Copy to host", [&] {
+    return impl_->device->stream().CopyToHost(to, impl_->data, bytes);
+  }));
   return impl_->device->faults().Check();
 }
 

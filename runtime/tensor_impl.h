@@ -12,6 +12,11 @@
 
 namespace tessera::internal {
 
+// An app's own memory behind a tensor. Destroying this hands it back.
+struct ForeignMemory {
+  virtual ~ForeignMemory() = default;
+};
+
 struct TensorImpl : TensorView {
   enum class State : uint8_t {
     kIssued,    // Its kernel has run, or is queued on its device's stream.
@@ -33,7 +38,7 @@ struct TensorImpl : TensorView {
   // Only for a tensor that no other thread has seen yet.
   void set_state(State state) { state_.store(state, std::memory_order_relaxed); }
   const std::shared_ptr<Failure>& failure() const { return rare->failure; }
-  // The block that holds its data; null for an empty tensor or a host scalar.
+  // The block that holds its data; null for an empty tensor, a host scalar or foreign memory.
   Block* storage() const;
   // Whether its one holder may overwrite it.
   bool IsExclusive() const {
@@ -47,6 +52,7 @@ struct TensorImpl : TensorView {
   Block* block = nullptr;  // Owned.
   Tensor base;             // For a view: the tensor that owns the storage.
   std::unique_ptr<Rare> rare;
+  std::unique_ptr<ForeignMemory> foreign;
   int64_t host_scalar = 0;  // The bytes that `data` points to if is_host_scalar.
 };
 
@@ -72,7 +78,7 @@ inline Tensor NewTensor(Device* device, DType dtype, const Shape& shape) {
 inline absl::Status AllocateStorage(TensorImpl& tensor, std::string_view owner) {
   absl::Status status;
   if (tensor.size() == 0) return status;
-  tensor.block = tensor.device->pool().Allocate(tensor.bytes(), owner, status);
+  tensor.block = tensor.device->Allocate(tensor.bytes(), owner, status);
   if (tensor.block != nullptr) tensor.data = tensor.block->address;
   return status;
 }

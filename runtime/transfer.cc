@@ -27,9 +27,23 @@ absl::Status TransferWithinPlatform(const TensorImpl& from, TensorImpl& to) {
   TESSERA_RETURN_IF_ERROR(stream.WaitFor(written));
   TESSERA_RETURN_IF_ERROR(stream.CopyFrom(source.stream(), to.data, from.data, to.bytes()));
   TESSERA_ASSIGN_OR_RETURN(std::shared_ptr<Event> read, stream.Record());
-  source.pool().Guard(from.storage(), std::move(read));
   to.device->faults().Inherit(source.faults());
+  // An app's own buffer goes back to it in the order of the source's stream.
+  if (from.storage() == nullptr) return source.stream().WaitFor(read);
+  source.pool().Guard(from.storage(), std::move(read));
   return absl::OkStatus();
+}
+
+absl::Status QueueTransfer(const TensorImpl& from, TensorImpl& to) {
+  Device& source = *from.device;
+  Stream& stream = to.device->stream();
+  if (source.is_cpu()) return stream.CopyFromHost(to.data, from.data, to.bytes());
+  if (source.type() == to.device->type()) return TransferWithinPlatform(from, to);
+  std::vector<char> staging(to.device->is_cpu() ? 0 : to.bytes());
+  void* host = staging.empty() ? to.data : staging.data();
+  TESSERA_RETURN_IF_ERROR(source.stream().CopyToHost(host, from.data, to.bytes()));
+  TESSERA_RETURN_IF_ERROR(source.faults().Check());
+  return staging.empty() ? absl::OkStatus() : stream.CopyFromHost(to.data, host, to.bytes());
 }
 
 Tensor MakeConstant(Context* context, const HostValues& values, const Shape& shape) {
@@ -67,7 +81,9 @@ Tensor Upload(Device& device, DType dtype, const void* values, const Shape& shap
   TensorImpl& impl = *ImplOf(tensor);
   absl::Status status = AllocateStorage(impl, kConstant.name);
   if (status.ok() && impl.size() > 0) {
-    status = device.stream().CopyFromHost(impl.data, values, impl.bytes());
+    status = device.Perform(Activity::kCopy, "Copy from host", [&] {
+      return device.stream().CopyFromHost(impl.data, values, impl.bytes());
+    });
   }
   return status.ok() ? tensor : FailedTensor(&device, NewFailure(&device, status));
 }
@@ -79,15 +95,7 @@ Tensor CopyTo(const Tensor& source, Device& device) {
 
 absl::Status Transfer(const TensorImpl& from, TensorImpl& to) {
   if (to.size() == 0) return absl::OkStatus();
-  Device& source = *from.device;
-  Stream& stream = to.device->stream();
-  if (source.is_cpu()) return stream.CopyFromHost(to.data, from.data, to.bytes());
-  if (source.type() == to.device->type()) return TransferWithinPlatform(from, to);
-  std::vector<char> staging(to.device->is_cpu() ? 0 : to.bytes());
-  void* host = staging.empty() ? to.data : staging.data();
-  TESSERA_RETURN_IF_ERROR(source.stream().CopyToHost(host, from.data, to.bytes()));
-  TESSERA_RETURN_IF_ERROR(source.faults().Check());
-  return staging.empty() ? absl::OkStatus() : stream.CopyFromHost(to.data, host, to.bytes());
+  return to.device->Perform(Activity::kCopy, "Copy", [&] { return QueueTransfer(from, to); });
 }
 
 }  // namespace internal

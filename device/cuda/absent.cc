@@ -1,5 +1,6 @@
 // The GPU platform of a build without CUDA: it says why it has no cards.
 #include "tessera/device/cuda/cuda_platform.h"
+#include "tessera/device/cuda/nvtx.h"
 
 namespace tessera::internal {
 namespace {
@@ -22,5 +23,8 @@ class AbsentPlatform final : public Platform {
 }  // namespace
 
 std::shared_ptr<Platform> MakeCudaPlatform() { return std::make_shared<AbsentPlatform>(); }
+
+void PushNvtxRange(const std::string&) {}
+void PopNvtxRange() {}
 
 }  // namespace tessera::internal

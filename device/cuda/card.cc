@@ -97,7 +97,7 @@ absl::Status Card::Open() {
         "this one, with visible: false or CUDA_VISIBLE_DEVICES.");
   }
   TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuDevicePrimaryCtxRetain, &context_, device_));
-  return AddMailboxes();
+  return AddPinned(mailboxes_);
 }
 
 absl::StatusOr<GreenContext> Card::GreenContextOn(const SmSet& sms) {
@@ -125,27 +125,25 @@ void Card::Retire(std::shared_ptr<Queue> queue) {
   std::erase_if(retired_, [](const auto& old) { return old->IsIdle(); });
 }
 
-// Pinned memory is never freed, because freeing it waits for every slice's kernels.
-absl::Status Card::AddMailboxes() {
-  constexpr size_t kBytes = 256 * Stream::kMailboxBytes;
+absl::Status Card::AddPinned(PinnedSlots& slots) {
   const CurrentContext current(context_);
   void* slab = nullptr;
-  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuMemHostAlloc, &slab, kBytes,
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuMemHostAlloc, &slab, slots.bytes * slots.at_once,
                                      CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
-  for (size_t offset = 0; offset < kBytes; offset += Stream::kMailboxBytes) {
-    free_mailboxes_.push_back(static_cast<char*>(slab) + offset);
+  for (size_t i = 0; i < slots.at_once; ++i) {
+    slots.free.push_back(static_cast<char*>(slab) + i * slots.bytes);
   }
   return absl::OkStatus();
 }
 
-std::shared_ptr<void> Card::NewMailbox() {
+std::shared_ptr<void> Card::TakePinned(PinnedSlots& slots) {
   const std::lock_guard lock(mutex_);
-  if (free_mailboxes_.empty() && !AddMailboxes().ok()) return nullptr;
-  void* mailbox = free_mailboxes_.back();
-  free_mailboxes_.pop_back();
-  return {mailbox, [this](void* used) {
+  if (slots.free.empty() && !AddPinned(slots).ok()) return nullptr;
+  void* slot = slots.free.back();
+  slots.free.pop_back();
+  return {slot, [this, &slots](void* used) {
             const std::lock_guard relock(mutex_);
-            free_mailboxes_.push_back(used);
+            slots.free.push_back(used);
           }};
 }
 

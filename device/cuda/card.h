@@ -22,6 +22,8 @@ struct GreenContext {
 
 class Card {
  public:
+  static constexpr size_t kUploadBufferBytes = size_t{2} << 20;
+
   // Starts the driver, but makes no context on the card.
   static absl::StatusOr<Card*> Find(const std::string& uuid);
 
@@ -41,12 +43,22 @@ class Card {
   absl::StatusOr<GreenContext> GreenContextOn(const SmSet& sms);
   // Keeps a replaced queue until its work is done.
   void Retire(std::shared_ptr<Queue> queue);
-  std::shared_ptr<void> NewMailbox();
+  // Pinned host memory, or null if there is none.
+  std::shared_ptr<void> NewMailbox() { return TakePinned(mailboxes_); }
+  std::shared_ptr<void> NewUploadBuffer() { return TakePinned(upload_buffers_); }
 
  private:
+  // Pinned memory is never freed, because freeing it waits for every slice's kernels.
+  struct PinnedSlots {
+    const size_t bytes;
+    const size_t at_once;
+    std::vector<void*> free{};
+  };
+
   explicit Card(CUdevice device);
   void SplitSms();
-  absl::Status AddMailboxes();
+  absl::Status AddPinned(PinnedSlots& slots);
+  std::shared_ptr<void> TakePinned(PinnedSlots& slots);
 
   const CUdevice device_;
   size_t page_bytes_ = 0;
@@ -59,7 +71,8 @@ class Card {
   std::mutex mutex_;
   CUcontext context_ = nullptr;
   std::vector<std::shared_ptr<Queue>> retired_;
-  std::vector<void*> free_mailboxes_;
+  PinnedSlots mailboxes_ = {Stream::kMailboxBytes, 256};
+  PinnedSlots upload_buffers_ = {kUploadBufferBytes, 2};
   std::mutex green_mutex_;  // Its own, because it may be held for as long as a kernel runs.
   std::unordered_map<SmSet, GreenContext> green_contexts_;
 };

@@ -37,24 +37,31 @@ absl::Status CudaStream::Launch(const Work& work) {
   return work.RunOnCuda({queue_->stream(), queue_->seat().sm_count, card_.ordinal()});
 }
 
-// Note [Pageable copies]: the driver stages these through buffers that all slices share. Draining
-// our own stream first means that we never sit on those while our kernels run.
-absl::Status CudaStream::CopyFromHost(void* to, const void* from, size_t bytes) {
-  if (bytes > kLargestInlineCopy) TESSERA_RETURN_IF_ERROR(Synchronize());
+absl::Status CudaStream::QueueUpload(void* to, const void* from, size_t bytes) {
   const std::lock_guard lock(mutex_);
   const CurrentContext current(card_.context());
-  TESSERA_RETURN_IF_ERROR(
-      TESSERA_CU(cuMemcpyHtoDAsync, DevicePointer(to), from, bytes, queue_->stream()));
+  return TESSERA_CU(cuMemcpyHtoDAsync, DevicePointer(to), from, bytes, queue_->stream());
+}
+
+absl::Status CudaStream::CopyFromHost(void* to, const void* from, size_t bytes) {
+  if (bytes > kLargestInlineCopy) {
+    return uploads_.Stage(from, bytes, *this, [&](size_t offset, const void* pinned, size_t count) {
+      return QueueUpload(static_cast<char*>(to) + offset, pinned, count);
+    });
+  }
+  TESSERA_RETURN_IF_ERROR(QueueUpload(to, from, bytes));
   // If the caller's memory happens to be pinned, the driver reads it only later.
   CUmemorytype type = {};
   Cu().cuPointerGetAttributes(1, std::array{CU_POINTER_ATTRIBUTE_MEMORY_TYPE}.data(),
                               std::array<void*, 1>{&type}.data(), DevicePointer(from));
-  return type == CU_MEMORYTYPE_HOST ? queue_->Synchronize() : absl::OkStatus();
+  return type == CU_MEMORYTYPE_HOST ? Synchronize() : absl::OkStatus();
 }
 
 absl::Status CudaStream::CopyToHost(void* to, const void* from, size_t bytes) {
   const std::shared_ptr<Queue> current_queue = queue();
-  TESSERA_RETURN_IF_ERROR(current_queue->Synchronize());  // See Note [Pageable copies].
+  // The driver stages this through buffers that all slices share. Draining our own stream first
+  // means that we never sit on those while our kernels run.
+  TESSERA_RETURN_IF_ERROR(current_queue->Synchronize());
   const CurrentContext current(card_.context());
   TESSERA_RETURN_IF_ERROR(
       TESSERA_CU(cuMemcpyDtoHAsync, to, DevicePointer(from), bytes, current_queue->stream()));
@@ -78,12 +85,30 @@ absl::Status CudaStream::WaitFor(const std::shared_ptr<Event>& event) {
   return queue_->WaitFor(*event);
 }
 
+StreamLoan CudaStream::LoanOf(std::shared_ptr<void> pin, const std::shared_ptr<Queue>& lent) const {
+  using Held = std::pair<std::shared_ptr<void>, std::shared_ptr<Queue>>;
+  return {lent->stream(), card_.ordinal(), std::make_shared<Held>(std::move(pin), lent)};
+}
+
 StreamLoan CudaStream::Lend() {
   std::shared_ptr<void> pin = card_.partition().Pin(this);
-  std::shared_ptr<Queue> lent = queue();
-  return {lent->stream(),
-          std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<Queue>>>(std::move(pin),
-                                                                                     lent)};
+  return LoanOf(std::move(pin), queue());
+}
+
+absl::StatusOr<StreamLoan> CudaStream::LendAnother() {
+  std::shared_ptr<void> pin = card_.partition().Pin(this);
+  TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Queue> twin,
+                           Queue::Create(card_, queue()->seat()));
+  return LoanOf(std::move(pin), twin);
+}
+
+absl::Status CudaStream::HoldGuest(void* cuda_stream) {
+  return queue()->HoldGuest(static_cast<CUstream>(cuda_stream));
+}
+
+absl::Status CudaStream::WaitForGuest(void* cuda_stream) {
+  const std::lock_guard lock(mutex_);
+  return queue_->WaitForGuest(static_cast<CUstream>(cuda_stream));
 }
 
 // A graph runs on the SMs of the stream that captured it. A twin of the slice's stream captures,

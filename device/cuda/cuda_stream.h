@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 
+#include "tessera/device/cuda/pinned_ring.h"
 #include "tessera/device/cuda/queue.h"
 
 namespace tessera::internal {
@@ -26,6 +27,10 @@ class CudaStream final : public Stream, public SmTenant {
   bool runs_cuda() const override { return true; }
   int sm_count() override { return sm_count_; }
   StreamLoan Lend() override;
+  absl::StatusOr<StreamLoan> LendAnother() override;
+  absl::Status HoldGuest(void* cuda_stream) override;
+  absl::Status WaitForGuest(void* cuda_stream) override;
+  std::unique_ptr<Stamp> NewStamp() override { return queue()->NewStamp(); }
   absl::StatusOr<std::unique_ptr<Graph>> Capture(
       absl::FunctionRef<absl::Status(const CudaTarget&)> launch_kernels) override;
   std::shared_ptr<void> NewMailbox() override { return card_.NewMailbox(); }
@@ -38,7 +43,11 @@ class CudaStream final : public Stream, public SmTenant {
     return queue_;
   }
 
+  StreamLoan LoanOf(std::shared_ptr<void> pin, const std::shared_ptr<Queue>& lent) const;
+  absl::Status QueueUpload(void* to, const void* from, size_t bytes);
+
   Card& card_;
+  PinnedRing uploads_{card_};
   std::mutex mutex_;  // Held while work is queued, so that none goes to a replaced queue.
   std::shared_ptr<Queue> queue_;
   std::atomic<int> sm_count_ = queue_->seat().sm_count;

@@ -35,6 +35,7 @@ struct Driver {
   TESSERA_FUNCTION(cuStreamDestroy);
   TESSERA_FUNCTION(cuStreamSynchronize);
   TESSERA_FUNCTION(cuStreamQuery);
+  TESSERA_FUNCTION(cuStreamGetCtx);
   TESSERA_FUNCTION(cuStreamWaitEvent);
   TESSERA_FUNCTION(cuStreamBeginCapture);
   TESSERA_FUNCTION(cuStreamEndCapture);
@@ -46,6 +47,7 @@ struct Driver {
   TESSERA_FUNCTION(cuEventDestroy);
   TESSERA_FUNCTION(cuEventRecord);
   TESSERA_FUNCTION(cuEventQuery);
+  TESSERA_FUNCTION(cuEventElapsedTime);
   TESSERA_FUNCTION(cuEventSynchronize);
 
   TESSERA_FUNCTION(cuMemGetInfo);

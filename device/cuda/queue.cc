@@ -1,6 +1,33 @@
 #include "tessera/device/cuda/queue.h"
 
 namespace tessera::internal {
+namespace {
+
+// An event that is recorded once.
+class OwnEvent final : public Stamp {
+ public:
+  ~OwnEvent() override {
+    if (handle != nullptr) Cu().cuEventDestroy(handle);
+  }
+
+  absl::Status Record(CUcontext context, CUstream stream, CUevent_flags flags) {
+    const CurrentContext current(context);
+    TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventCreate, &handle, flags));
+    return TESSERA_CU(cuEventRecord, handle, stream);
+  }
+
+  absl::StatusOr<double> SecondsSince(Stamp& earlier) override {
+    float milliseconds = 0;
+    TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventSynchronize, handle));
+    TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventElapsedTime, &milliseconds,
+                                       static_cast<OwnEvent&>(earlier).handle, handle));
+    return milliseconds * 1e-3;
+  }
+
+  CUevent handle = nullptr;
+};
+
+}  // namespace
 
 class Queue::QueueEvent final : public Event {
  public:
@@ -58,8 +85,7 @@ absl::StatusOr<std::shared_ptr<Event>> Queue::Record() {
     free_events_.pop_back();
   }
   if (handle == nullptr) {
-    // An event must belong to the context of the stream that records it.
-    const CurrentContext current(seat_.whole_card ? card_.context() : green_.context);
+    const CurrentContext current(context());
     TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventCreate, &handle, CU_EVENT_DISABLE_TIMING));
   }
   auto event = std::make_shared<QueueEvent>(shared_from_this(), handle);
@@ -69,6 +95,29 @@ absl::StatusOr<std::shared_ptr<Event>> Queue::Record() {
 
 absl::Status Queue::WaitFor(Event& event) {
   return TESSERA_CU(cuStreamWaitEvent, stream_, static_cast<QueueEvent&>(event).handle(), 0);
+}
+
+absl::Status Queue::HoldGuest(CUstream guest) {
+  if (guest == stream_) return absl::OkStatus();
+  const CurrentContext current(card_.context());  // It says what a default stream is.
+  TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> tail, Record());
+  return TESSERA_CU(cuStreamWaitEvent, guest, static_cast<QueueEvent&>(*tail).handle(), 0);
+}
+
+absl::Status Queue::WaitForGuest(CUstream guest) {
+  if (guest == stream_) return absl::OkStatus();
+  const CurrentContext current(card_.context());
+  CUcontext theirs = nullptr;
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuStreamGetCtx, guest, &theirs));
+  OwnEvent tail;
+  TESSERA_RETURN_IF_ERROR(tail.Record(theirs, guest, CU_EVENT_DISABLE_TIMING));
+  return TESSERA_CU(cuStreamWaitEvent, stream_, tail.handle, 0);
+}
+
+std::unique_ptr<Stamp> Queue::NewStamp() {
+  auto stamp = std::make_unique<OwnEvent>();
+  if (!stamp->Record(context(), stream_, CU_EVENT_DEFAULT).ok()) return nullptr;
+  return stamp;
 }
 
 absl::Status Queue::Synchronize() { return TESSERA_CU(cuStreamSynchronize, stream_); }

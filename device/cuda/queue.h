@@ -20,11 +20,17 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   absl::StatusOr<std::shared_ptr<Event>> Record();
   absl::Status WaitFor(Event& event);
+  absl::Status HoldGuest(CUstream guest);
+  absl::Status WaitForGuest(CUstream guest);
+  std::unique_ptr<Stamp> NewStamp();
   absl::Status Synchronize();
   bool IsIdle();
 
  private:
   class QueueEvent;
+
+  // An event must belong to the context of the stream that records it.
+  CUcontext context() const { return seat_.whole_card ? card_.context() : green_.context; }
 
   Card& card_;
   const SmSeat seat_;

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <cstring>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -11,9 +12,9 @@
 namespace tessera::internal {
 namespace {
 
-// As on a card, a caller that runs this far ahead waits, and so does a large copy from the host.
+// As on a card, a caller that runs this far ahead waits, and so does one with this much to upload.
 constexpr size_t kQueueDepth = 1024;
-constexpr size_t kLargestStagedCopy = size_t{64} << 10;
+constexpr size_t kMostStagedBytes = size_t{64} << 20;
 
 class HostEvent final : public Event {
  public:
@@ -33,6 +34,15 @@ class HostEvent final : public Event {
   std::mutex mutex_;
   std::condition_variable signalled_;
   std::atomic<bool> done_ = false;
+};
+
+struct HostStamp final : Stamp {
+  absl::StatusOr<double> SecondsSince(Stamp& earlier) override {
+    return std::chrono::duration<double>(time.get() - static_cast<HostStamp&>(earlier).time.get())
+        .count();
+  }
+
+  std::shared_future<std::chrono::steady_clock::time_point> time;
 };
 
 }  // namespace
@@ -65,10 +75,12 @@ absl::Status QueuedStream::Launch(const Work& work) {
 }
 
 absl::Status QueuedStream::CopyFromHost(void* to, const void* from, size_t bytes) {
-  if (bytes > kLargestStagedCopy) return CopyToHost(to, from, bytes);
+  if (staged_bytes_ + bytes > kMostStagedBytes) return CopyToHost(to, from, bytes);
   const char* source = static_cast<const char*>(from);
-  Enqueue([to, staged = std::vector<char>(source, source + bytes)] {
+  staged_bytes_ += bytes;
+  Enqueue([this, to, staged = std::vector<char>(source, source + bytes)] {
     std::memcpy(to, staged.data(), staged.size());
+    staged_bytes_ -= staged.size();
   });
   return absl::OkStatus();
 }
@@ -96,6 +108,15 @@ absl::StatusOr<std::shared_ptr<Event>> QueuedStream::Record() {
 absl::Status QueuedStream::WaitFor(const std::shared_ptr<Event>& event) {
   if (!event->IsDone()) Enqueue([event] { event->Wait().IgnoreError(); });
   return absl::OkStatus();
+}
+
+std::unique_ptr<Stamp> QueuedStream::NewStamp() {
+  std::promise<std::chrono::steady_clock::time_point> time;
+  auto stamp = std::make_unique<HostStamp>();
+  stamp->time = time.get_future();
+  queue_.Post(
+      [time = std::move(time)]() mutable { time.set_value(std::chrono::steady_clock::now()); });
+  return stamp;
 }
 
 absl::Status QueuedStream::Synchronize() {

@@ -20,6 +20,7 @@ class QueuedStream : public Stream {
   absl::StatusOr<std::shared_ptr<Event>> Record() override;
   absl::Status WaitFor(const std::shared_ptr<Event>& event) override;
   absl::Status Synchronize() override;
+  std::unique_ptr<Stamp> NewStamp() override;
   bool IsIdle() override { return unfinished_ == 0; }
   void Close() override { queue_.Join(); }
 
@@ -31,6 +32,7 @@ class QueuedStream : public Stream {
   const uint64_t seed_;
   std::atomic<uint64_t> delays_ = 0;
   std::atomic<int64_t> unfinished_ = 0;
+  std::atomic<size_t> staged_bytes_ = 0;
   TaskQueue queue_;  // Last, so that it drains before the rest goes.
 };
 

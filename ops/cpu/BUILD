@@ -8,6 +8,7 @@ DISPATCHED = [
     "map_loops.cc",
     "reduce.cc",
     "rows.cc",
+    "training.cc",
 ]
 
 tessera_cc_library(
@@ -39,6 +40,7 @@ tessera_cc_library(
         "//ops/kernels:elementwise",
         "//ops/kernels:indexed",
         "//ops/kernels:matmul",
+        "//ops/kernels:training",
         "@tessera_env//:hwy",
         "@tessera_env//:openblas_headers",
     ],
@@ -55,7 +57,7 @@ cc_binary(
         "-Wl,--strip-all",
     ],
     linkshared = True,
-    visibility = ["//tools:__subpackages__"],
+    visibility = ["//:__pkg__"],
     deps = ["@tessera_env//:openblas"],
 )
 

@@ -20,6 +20,7 @@ KERNELS = {
         "reduction",
     ],
     "scatter": ["indexed"],
+    "training": ["training"],
 }
 
 [cuda_library(

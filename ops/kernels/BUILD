@@ -24,4 +24,5 @@ package(default_visibility = layer_visibility("ops"))
     "random": [],
     "reduction": [":entry_points"],
     "strides": [],
+    "training": [],
 }.items()]

@@ -198,8 +198,11 @@ TEST_P(Collectives, AnAbsentMemberAnAbortOrAClosedContextEndsTheWait) {
   waiting = OnEach(2, [&](int) { return group.AllReduce(Constant(1)) + 1; });
   group.Abort("the robot has stopped");
   ExpectAllFail(waiting, absl::StatusCode::kAborted, {"the robot has stopped"});
+  ExpectAllFail(OnEach(3, [&](int) { return group.Barrier(); }), absl::StatusCode::kAborted,
+                {"robot"});
 
-  waiting = OnEach(2, [&](int) { return group.AllReduce(Constant(1)); });
+  const Group fresh = MakeGroup(3);
+  waiting = OnEach(2, [&](int) { return fresh.AllReduce(Constant(1)); });
   context_.reset();
   for (const Tensor& result : waiting) EXPECT_FAILS(result, kCancelled, "destroyed");
 }

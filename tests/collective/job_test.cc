@@ -16,16 +16,6 @@ using namespace std::chrono_literals;
 
 sockaddr_in Loopback(int port) { return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}}; }
 
-int FreePort() {
-  const int probe = socket(AF_INET, SOCK_STREAM, 0);
-  sockaddr_in address = Loopback(0);
-  socklen_t size = sizeof(address);
-  EXPECT_EQ(bind(probe, reinterpret_cast<sockaddr*>(&address), size), 0);
-  getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size);
-  close(probe);
-  return ntohs(address.sin_port);
-}
-
 class Jobs : public HardwareTest {
  protected:
   // In the test's own process, this runs the ranks and returns false. In a rank, it joins the job.
@@ -56,25 +46,17 @@ class Jobs : public HardwareTest {
 
  private:
   static void RunRanks(int size, int victim, bool as_hosts) {
-    const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
-    const std::string filter =
-        std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name();
     const std::string port = std::to_string(FreePort());
     std::vector<Process> ranks;
     for (int i = 0; i < size; ++i) {
       const std::string rank = std::to_string(i);
-      ranks.push_back(Process(
-          {ThisProgram(), filter},
-          {"TESSERA_LAUNCHER=tessera", "TESSERA_TOKEN=secret", "TESSERA_PORT=" + port,
-           "RANK=" + rank, "LOCAL_RANK=" + rank, "WORLD_SIZE=" + std::to_string(size),
-           "NCCL_HOSTID=" + (as_hosts ? rank : "one"), "NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1",
-           "UCX_NET_DEVICES=lo", "XML_OUTPUT_FILE=", "TEST_PREMATURE_EXIT_FILE="}));
+      ranks.push_back(
+          StartThisTest({"TESSERA_LAUNCHER=tessera", "TESSERA_TOKEN=secret", "TESSERA_PORT=" + port,
+                         "RANK=" + rank, "LOCAL_RANK=" + rank, "WORLD_SIZE=" + std::to_string(size),
+                         "NCCL_HOSTID=" + (as_hosts ? rank : "one")}));
     }
     for (int i = 0; i < size; ++i) {
-      if (i == victim) continue;
-      const Outcome outcome = ranks[i].Wait();
-      EXPECT_EQ(outcome.exit_status, 0) << "rank " << i << ": " << outcome.out << outcome.err;
-      EXPECT_THAT(outcome.out, testing::HasSubstr("[  PASSED  ] 1 test"));
+      if (i != victim) ExpectToPass(ranks[i]);
     }
     if (victim < 0) return;
     kill(ranks[victim].pid(), SIGKILL);
@@ -200,9 +182,8 @@ TEST_P(Jobs, APeerKilledDuringTheCollectiveGivesNoWrongResult) {
 }
 
 TEST_P(Jobs, RanksThatCannotReachEachOtherGetNoResult) {
+  if (!IsRankOf(2, 1, -1, false)) return;
   setenv("UCX_TLS", "self", 1);
-  const bool is_rank = IsRankOf(2, 1, -1, false);
-  if (!is_rank) return void(unsetenv("UCX_TLS"));
   const Group world = World();
   for (const int64_t size : {2, 512, 1 << 20}) {
     const Tensor x = Fill({size}, 1);

@@ -54,7 +54,8 @@ void OpenCardGate() {
 }
 
 absl::Status MarkSmsOnCard(const KernelContext& c) {
-  const auto stream = static_cast<cudaStream_t>(c.cuda.stream);
+  const auto stream = reinterpret_cast<cudaStream_t>(
+      c.attrs.Get("stream", reinterpret_cast<int64_t>(c.cuda.stream)));
   cudaMemsetAsync(c.output().data, 0, c.output().bytes(), stream);
   MarkKernel<<<8192, 256, 0, stream>>>(c.output().as<int>());
   return LastError();

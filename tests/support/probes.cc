@@ -39,8 +39,12 @@ constexpr OpDef kGate = {.name = "TestGate",
                          .infer = InferMarks,
                          .cpu = {WaitOnHost},
                          .cuda = {WaitOnCard}};
-constexpr OpDef kMarkSms = {
-    .name = "TestMarkSms", .infer = InferMarks, .cpu = {WaitOnHost}, .cuda = {MarkSmsOnCard}};
+constexpr AttrDef kMarkAttrs[] = {{"stream", Attrs::Kind::kInt}};
+constexpr OpDef kMarkSms = {.name = "TestMarkSms",
+                            .attrs = kMarkAttrs,
+                            .infer = InferMarks,
+                            .cpu = {WaitOnHost},
+                            .cuda = {MarkSmsOnCard}};
 
 template <typename... Arguments>
 void CallDriver(const char* name, Arguments... arguments) {
@@ -76,6 +80,15 @@ std::set<int> MarkedSms(const Tensor& marks) {
     if (values[sm] != 0) sms.insert(sm);
   }
   return sms;
+}
+
+std::set<int> SmsOfStream(void* cuda_stream, const Tensor& beside) {
+  EXPECT_OK(RegisterOp(kMarkSms));
+  EXPECT_OK(beside);
+  const Tensor marks =
+      Execute(kMarkSms.name, {beside}, {{"stream", reinterpret_cast<int64_t>(cuda_stream)}})[0];
+  CallDriver("cuStreamSynchronize", cuda_stream);
+  return MarkedSms(marks);
 }
 
 int64_t FreeCardBytes() {

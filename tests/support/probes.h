@@ -25,6 +25,8 @@ class Gate {
 // Runs many blocks beside a tensor on a real card. Element i is 1 if one ran on SM i.
 Tensor MarkSms(const Tensor& beside);
 std::set<int> MarkedSms(const Tensor& marks);
+// The same on a stream that is not tessera's, with memory beside a tensor.
+std::set<int> SmsOfStream(void* cuda_stream, const Tensor& beside);
 
 // The card's free memory, and the calling thread's current CUDA context.
 int64_t FreeCardBytes();

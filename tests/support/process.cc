@@ -1,12 +1,15 @@
 #include "tessera/tests/support/process.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
 
@@ -44,6 +47,41 @@ Outcome Process::Wait() const {
 }
 
 std::string ThisProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
+
+bool Process::Pause() const {
+  int status = 0;
+  kill(pid_, SIGSTOP);
+  return waitpid(pid_, &status, WUNTRACED) == pid_ && WIFSTOPPED(status);
+}
+
+Process StartThisTest(std::vector<std::string> environment) {
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  environment.insert(environment.end(),
+                     {"NCCL_SOCKET_IFNAME=lo", "NCCL_IB_DISABLE=1", "UCX_NET_DEVICES=lo",
+                      "XML_OUTPUT_FILE=", "TEST_PREMATURE_EXIT_FILE="});
+  return Process(
+      {ThisProgram(), std::string("--gtest_filter=") + test.test_suite_name() + "." + test.name()},
+      environment);
+}
+
+void ExpectToPass(const Process& test) {
+  const Outcome outcome = test.Wait();
+  EXPECT_TRUE(outcome.exit_status == 0 &&
+              outcome.out.find("[  PASSED  ] 1 test") != std::string::npos &&
+              outcome.out.find("[  FAILED  ]") == std::string::npos)
+      << "It exited with " << outcome.exit_status << ":\n"
+      << outcome.out << outcome.err;
+}
+
+int FreePort() {
+  const int probe = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t size = sizeof(address);
+  EXPECT_EQ(bind(probe, reinterpret_cast<sockaddr*>(&address), size), 0);
+  getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size);
+  close(probe);
+  return ntohs(address.sin_port);
+}
 
 std::string WriteFile(const std::string& name, const std::string& bytes) {
   const auto path = std::filesystem::path(testing::TempDir()) / std::to_string(getpid()) / name;

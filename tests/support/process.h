@@ -22,6 +22,8 @@ class Process {
   explicit Process(std::vector<std::string> command,
                    const std::vector<std::string>& environment = {});
   Outcome Wait() const;
+  // Stops it until SIGCONT. False if it has ended.
+  bool Pause() const;
   pid_t pid() const { return pid_; }
 
  private:
@@ -30,6 +32,10 @@ class Process {
 };
 
 std::string ThisProgram();
+// Runs the current test in another process, whose network is the loopback interface.
+Process StartThisTest(std::vector<std::string> environment);
+void ExpectToPass(const Process& test);
+int FreePort();
 
 // Writes a file into the test's own folder, and returns its path.
 std::string WriteFile(const std::string& name, const std::string& bytes);

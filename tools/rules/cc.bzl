@@ -24,11 +24,12 @@ def tessera_cc_library(name, copts = [], **kwargs):
 def tessera_cc_binary(name, optimize = True, **kwargs):
     native.cc_binary(name = name, copts = _COPTS + ([] if optimize else UNOPTIMIZED), **kwargs)
 
-def tessera_cc_test(name, srcs, deps = [], size = "medium", **kwargs):
+def tessera_cc_test(name, srcs, deps = [], hdrs = [], size = "medium", **kwargs):
     """Defines a test, and its cases as the library `name`_cases for the GPU bundle."""
     tessera_cc_library(
         name = name + "_cases",
         srcs = srcs,
+        hdrs = hdrs,
         copts = UNOPTIMIZED,
         alwayslink = True,
         visibility = ["//tests:__subpackages__"],

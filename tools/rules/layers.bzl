@@ -1,6 +1,6 @@
 """The order of the layers. A layer is visible only to itself and to those after it."""
 
-_LAYERS = ["base", "config", "device", "runtime", "ops", "collective", "autodiff"]
+_LAYERS = ["base", "config", "device", "runtime", "ops", "collective", "autodiff", "train", "embed", "capi"]
 
 def layer_visibility(layer):
     users = _LAYERS[_LAYERS.index(layer):] + ["cli", "tests", "benchmarks"]

@@ -1,0 +1,47 @@
+#include "tessera/config/local_job.h"
+
+#include <netinet/in.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
+#include "tessera/base/status.h"
+
+namespace tessera::internal {
+
+Environment ProcessEnvironment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    environment.insert(
+        std::pair<std::string, std::string>(absl::StrSplit(*entry, absl::MaxSplits('=', 1))));
+  }
+  return environment;
+}
+
+absl::StatusOr<Environment> LocalJobVariables(int ranks) {
+  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+  socklen_t size = sizeof(address);
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  const bool found = bind(probe, generic, size) == 0 && getsockname(probe, generic, &size) == 0;
+  close(probe);
+  if (!found)
+    return Exhausted("No port on 127.0.0.1 can be opened. Bring the loopback interface up.");
+  char secret[16];
+  if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
+    return Refused("The system gives no random bytes for a token. Allow getrandom.");
+  const char* given = std::getenv("TESSERA_PORT");
+  const std::string count = std::to_string(ranks);
+  return Environment{
+      {"TESSERA_LAUNCHER", "tessera"},
+      {"TESSERA_TOKEN", absl::BytesToHexString({secret, sizeof(secret)})},
+      {"TESSERA_PORT", given != nullptr ? given : std::to_string(ntohs(address.sin_port))},
+      {"MASTER_ADDR", "127.0.0.1"},
+      {"GROUP_RANK", "0"},
+      {"WORLD_SIZE", count},
+      {"LOCAL_WORLD_SIZE", count}};
+}
+
+}  // namespace tessera::internal

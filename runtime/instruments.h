@@ -1,0 +1,75 @@
+// Hooks for the profiler and for injected faults. While none is set, each costs one load.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+
+namespace tessera::internal {
+
+class Device;
+
+enum class Activity { kAllocation, kLaunch, kCopy, kCollective };
+
+// Its methods are called on any thread.
+class Instrument {
+ public:
+  using Ending = absl::AnyInvocable<void()>;
+
+  virtual ~Instrument() = default;
+  // An error fails the step, which has not begun.
+  virtual absl::Status Permit(Activity, Device&) { return absl::OkStatus(); }
+  // Comes before work is queued. The result, unless null, is called after that, on the same thread.
+  virtual Ending Begin(Activity, Device&, std::string_view /*name*/) { return nullptr; }
+  // A member's collective has been launched, or has failed.
+  virtual void Waited(Device&, std::string_view /*name*/,
+                      std::chrono::steady_clock::time_point /*since*/) {}
+};
+
+// Those of one context.
+class Instruments {
+ public:
+  using List = std::vector<std::shared_ptr<Instrument>>;
+
+  bool any() const { return any_.load(std::memory_order_relaxed); }
+  void Add(std::shared_ptr<Instrument> instrument);
+  void Remove(const std::shared_ptr<Instrument>& instrument);
+  List list() const;
+
+  absl::Status Permit(Activity activity, Device& device) const {
+    return any() ? AskAll(activity, device) : absl::OkStatus();
+  }
+
+ private:
+  absl::Status AskAll(Activity activity, Device& device) const;
+
+  std::atomic<bool> any_ = false;
+  mutable std::mutex mutex_;
+  List list_;
+};
+
+// Brackets the work that is queued during its life.
+class Span {
+ public:
+  Span(const Instruments& instruments, Activity activity, Device& device, std::string_view name) {
+    if (instruments.any()) [[unlikely]]
+      Begin(instruments, activity, device, name);
+  }
+  ~Span() {
+    for (Instrument::Ending& end : endings_) end();
+  }
+
+ private:
+  void Begin(const Instruments& instruments, Activity activity, Device& device,
+             std::string_view name);
+
+  std::vector<Instrument::Ending> endings_;
+};
+
+}  // namespace tessera::internal

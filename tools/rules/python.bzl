@@ -1,0 +1,13 @@
+"""Tests in Python, run by the environment's interpreter."""
+
+def python_test(name, args = [], data = [], **kwargs):
+    native.sh_test(
+        name = name,
+        size = "small",
+        srcs = ["@tessera_env//:bin/python"],
+        args = ["-B", "$(rootpath %s.py)" % name] + args,
+        data = [name + ".py"] + data,
+        tags = ["unsanitized"],
+        env = {"PYTHONPATH": "examples"},
+        **kwargs
+    )
