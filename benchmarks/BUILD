@@ -55,3 +55,12 @@ tessera_cc_binary(
     visibility = ["//tests:__subpackages__"],
     deps = ["//:tessera"],
 )
+
+tessera_cc_binary(
+    name = "training",
+    srcs = [
+        "timing.h",
+        "training.cc",
+    ],
+    deps = ["//examples:fashion_models"],
+)

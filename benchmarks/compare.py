@@ -13,6 +13,7 @@ from measure import Figures
 Row = tuple[str, str, str, str, str, bool | None]
 SIZE = 256 << 20
 NEIGHBOURS = ["plain streams", "stream priority", "32 SMs", "32 SMs, neighbour saturates memory"]
+GUESTS = ["PyTorch on plain streams", "PyTorch in slices"]
 
 
 def duration(seconds: float) -> str:
@@ -105,7 +106,7 @@ def gpu_collective_rows(f: Figures) -> Iterator[Row]:
 
 
 def gpu_rows(f: Figures) -> Iterator[Row]:
-    for name in NEIGHBOURS:
+    for name in NEIGHBOURS + GUESTS:
         row = within(
             f"p99 beside a neighbour: {name}",
             f[f"beside/{name}"],
@@ -113,9 +114,17 @@ def gpu_rows(f: Figures) -> Iterator[Row]:
             f[f"alone/{name}"],
             1.25,
         )
-        yield row if name == "32 SMs" else (*row[:4], "", None)
+        yield row if name in ("32 SMs", "PyTorch in slices") else (*row[:4], "", None)
     yield from gpu_op_rows(f)
     yield from gpu_collective_rows(f)
+    for work, key, peer, source, least in [
+        ("eager", "eager step", "PyTorch", "torch", 5),
+        ("traced", "traced step", "PyTorch's CUDA graph", "torch", 1.3),
+        ("in the Trainer", "trainer step", "Lightning", "lightning", 10),
+    ]:
+        yield faster(
+            f"Autoencoder step, {work}", f[f"tessera/{key}"], peer, f[f"{source}/{key}"], least
+        )
 
 
 def cpu_rows(f: Figures) -> Iterator[Row]:
@@ -142,6 +151,7 @@ def cpu_rows(f: Figures) -> Iterator[Row]:
         ("Their geometric mean", statistics.geometric_mean(ratios), 1),
     ]:
         yield work, "", "libtorch", f"{ratio:.2f}× as fast", f"≥ {least}×", ratio >= least
+    yield faster("Autoencoder epoch", f["tessera/epoch"], "PyTorch", f["torch/epoch"], 1.3)
     for size, name in [(1 << 10, "1 KiB"), (64 << 20, "64 MiB")]:
         work, key = f"All-reduce, 2 processes × {name}", f"processes {size}"
         yield faster(work, f[f"tessera/{key}"], "Gloo", f[f"gloo/{key}"], 1)

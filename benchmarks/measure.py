@@ -5,6 +5,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -70,6 +71,8 @@ def cpu(programs: Path, peers: Path) -> Figures:
         | run_for_figures(*torchrun, PEERS / "gloo.py")
         | run_for_figures(ucc)
         | run_for_figures(peers / "bin/python", PEERS / "tf_all_reduce.py")
+        | run_for_figures(programs / "training", "cpu")
+        | run_for_figures(peers / "bin/python", PEERS / "training.py", "cpu")
         | whole_process("tessera", programs / "first_op")
         | whole_process("tensorflow", tensorflow)
         for _ in range(3)
@@ -83,4 +86,13 @@ def gpu(programs: Path) -> Figures:
         raise SystemExit("The GPU comparison needs PyTorch with CUDA in this Python. Install it.")
     libraries = ["-DWITH_CUDA", "-ltorch_cpu", "-ltorch_cuda", "-lc10", "-lc10_cuda"]
     torch = build_peer("torch.cc", Path(spec.origin).parent, libraries)
-    return run_for_figures(programs / "gpu") | run_for_figures(torch, "gpu")
+    bundle = programs.resolve().parent
+    return (
+        run_for_figures(programs / "gpu")
+        | run_for_figures(torch, "gpu")
+        | run_for_figures(programs / "training", "gpu")
+        | run_for_figures(sys.executable, PEERS / "training.py", "gpu")
+        | run_for_figures(
+            sys.executable, bundle / "examples/pytorch_slices.py", bundle / "lib/libtessera.so"
+        )
+    )

@@ -1,9 +1,12 @@
-load("//tools/rules:cc.bzl", "tessera_cc_binary")
-load("//tools/rules:cuda.bzl", "cuda_library", "if_cuda")
+load("//tools/rules:cc.bzl", "tessera_cc_binary", "tessera_cc_library")
+load("//tools/rules:cuda.bzl", "cuda_library", "if_cuda", "requires_cuda")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["quickstart.cc"])
+exports_files(glob(["*.py"]) + [
+    "main_job.c",
+    "quickstart.cc",
+])
 
 tessera_cc_binary(
     name = "quickstart",
@@ -39,6 +42,56 @@ cuda_library(
     deps = [
         ":softplus",
         "//:tessera",
+    ],
+)
+
+tessera_cc_library(
+    name = "fashion_models",
+    hdrs = ["fashion_models.h"],
+    deps = ["//:tessera"],
+)
+
+tessera_cc_binary(
+    name = "fashion_mnist",
+    srcs = ["fashion_mnist.cc"],
+    optimize = False,
+    deps = [
+        ":fashion_models",
+        "@tessera_env//:cli11",
+    ],
+)
+
+cc_binary(
+    name = "main_job",
+    srcs = ["main_job.c"],
+    copts = [
+        "-std=c11",
+        "-Wextra",
+    ],
+    deps = ["//:tessera"],
+)
+
+cc_library(
+    name = "running_sum",
+    hdrs = ["running_sum.h"],
+    includes = ["."],
+)
+
+cuda_library(
+    name = "running_sum_cuda",
+    srcs = ["running_sum.cu"],
+    deps = [":running_sum"],
+)
+
+tessera_cc_binary(
+    name = "thrust_in_slice",
+    srcs = ["thrust_in_slice.cc"],
+    optimize = False,
+    target_compatible_with = requires_cuda(),
+    deps = [
+        ":running_sum_cuda",
+        "//:tessera",
+        "@tessera_env//:dlpack",
     ],
 )
 

@@ -6,7 +6,9 @@ cc_binary(
     deps = [
         "//tests/autodiff:autodiff_test_cases",
         "//tests/collective:collective_test_cases",
+        "//tests/embed:embed_test_cases",
         "//tests/ops:ops_test_cases",
         "//tests/runtime:runtime_test_cases",
+        "//tests/train:train_test_cases",
     ],
 )

@@ -53,6 +53,7 @@ DEVICE_CASES = [
         DEVICE_CASES + [
             "config.jsonl",
             "config_protos/index.jsonl",
+            "lightning.jsonl",
             "placement.jsonl",
         ],
     ),

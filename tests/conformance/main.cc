@@ -17,6 +17,8 @@ void Replay(const Json& test, const Settings& settings) {
   if (test.contains("target")) return ReplayGradient(test, settings);
   if (test.contains("op") && kind.empty()) return ReplayOp(test, settings);
   if (kind == "cluster") return ReplayCluster(test);
+  if (kind == "devices") return ReplayDevices(test);
+  if (kind == "precision") return ReplayPrecision(test);
   if (kind == "parse" || kind == "merge" || kind == "place" || kind == "copy") {
     return ReplayPlacement(test);
   }

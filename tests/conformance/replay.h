@@ -26,6 +26,8 @@ void ReplayConfig(const Json& test);
 void ReplayConfigProto(const Json& test, const Settings& settings);
 void ReplayPlacement(const Json& test);
 void ReplayCluster(const Json& test);
+void ReplayDevices(const Json& test);
+void ReplayPrecision(const Json& test);
 void ReplayOp(const Json& test, const Settings& settings);
 void ReplayGradient(const Json& test, const Settings& settings);
 void ReplayCollective(const Json& test, const Settings& settings);

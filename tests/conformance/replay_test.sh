@@ -3,10 +3,6 @@
 set -euo pipefail
 "$@"
 
-# Of lightning.jsonl, the cases about launchers.
-grep '"kind":"cluster"' tests/conformance/lightning.jsonl >"$TEST_TMPDIR/cluster.jsonl"
-"$1" "$TEST_TMPDIR/cluster.jsonl"
-
 # The replay must also be able to fail: on a wrong expectation, and on a case that it cannot run.
 cases="$TEST_TMPDIR/bad.jsonl"
 scalar='{"dtype":"int32","shape":[],"values":[1]}'

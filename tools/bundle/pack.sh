@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage, under `bazel run`: pack.sh FILE...   Writes build/gpu-bundle.tar.gz.
+# Usage, under `bazel run`: pack.sh FILE...   Writes build/gpu-bundle.tar.xz.
 set -euo pipefail
 prefix="$("$BUILD_WORKSPACE_DIRECTORY/tools/env.sh")"
 patchelf="$prefix/bin/patchelf"
@@ -10,7 +10,7 @@ mkdir -p "$root/lib"
 for file in "$@"; do
   case "$file" in
     tools/bundle/run) install -m755 "$file" "$root/run" ;;
-    *.so) install -m755 "$file" "$root/lib" ;;
+    tessera.tar.gz) tar -C "$root" -xf "$file" bin lib ;;
     *.*) install -Dm644 "$file" "$root/$file" ;;
     *)
       install -Dsm755 "$file" "$root/$file"
@@ -21,13 +21,10 @@ for file in "$@"; do
       ;;
   esac
 done
-# UCC, without its large CUDA modules.
-for library in libuc{c.so.1,{m,p,s,t}.so.0} ucx/libuct_cma.so.0 ucc/libucc_{cl_basic,ec_cpu,mc_cpu,tl_self,tl_ucp}.so; do
-  install -Dm755 "$prefix/lib/$library" "$root/lib/$library"
-done
-out="$BUILD_WORKSPACE_DIRECTORY/build/gpu-bundle.tar.gz"
+out="$BUILD_WORKSPACE_DIRECTORY/build/gpu-bundle.tar.xz"
 mkdir -p "$(dirname "$out")"
-tar -C "$work" -czf "$out" gpu-bundle
+# The programs share most of their code, which only a large dictionary finds.
+tar -C "$work" -c gpu-bundle | xz -T1 --lzma2=preset=0,dict=128MiB >"$out"
 bytes="$(stat -c %s "$out")"
 echo "Wrote $out ($((bytes >> 20)) MiB). Unpack it on a GPU machine, and start gpu-bundle/run."
 if ((bytes >= 50 << 20)); then

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "tessera/runtime/context.h"
+
+namespace tessera {
+
+struct TestMachine {
+  int gpus = 2;
+  int64_t gpu_memory_bytes = GiB(16);
+  // Each task on a GPU first sleeps for a seeded random time of up to this.
+  int max_delay_us = 0;
+  uint64_t seed = 0;
+};
+
+// A context of its own, with emulated GPUs, that no environment variable affects.
+absl::StatusOr<std::unique_ptr<Context>> MakeTestContext(const TestMachine& machine = {});
+
+struct Fault {
+  enum Site {
+    kAllocation,  // Fails with RESOURCE_EXHAUSTED.
+    kLaunch,      // A kernel or a Function's replay fails with INTERNAL.
+    kCopy,        // A copy to, from or between devices fails with INTERNAL.
+    kCollective,  // A member fails with UNAVAILABLE, and with it its peers.
+  };
+
+  Site site = kAllocation;
+  std::string device{};  // By default, any.
+  // It lets `skip` pass, and fails the next `count`.
+  int64_t skip = 0;
+  int64_t count = 1;
+};
+
+// Makes a fault happen for as long as it lives. It works on any context, and initializes it.
+class FaultInjection {
+ public:
+  static absl::StatusOr<std::unique_ptr<FaultInjection>> Start(Context& context,
+                                                               const Fault& fault);
+  ~FaultInjection();
+
+  int64_t times_fired() const;
+
+ private:
+  struct State;
+  explicit FaultInjection(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  const std::shared_ptr<State> state_;
+};
+
+}  // namespace tessera

@@ -1,0 +1,30 @@
+load("//tools/rules:cc.bzl", "tessera_cc_binary", "tessera_cc_test")
+load("//tools/rules:python.bzl", "python_test")
+
+tessera_cc_test(
+    name = "train_test",
+    srcs = glob(["*_test.cc"]),
+    hdrs = ["toy.h"],
+    data = ["format_1.safetensors"],
+    deps = ["@tessera_env//:zlib"],
+)
+
+tessera_cc_binary(
+    name = "rewrite",
+    srcs = ["rewrite.cc"],
+    optimize = False,
+    deps = ["//:tessera"],
+)
+
+python_test(
+    name = "peers_test",
+    data = [
+        "format_1.safetensors",
+        ":rewrite",
+    ],
+)
+
+python_test(
+    name = "fashion_test",
+    data = ["//examples:fashion_mnist"],
+)

@@ -1,0 +1,29 @@
+load("//tools/rules:cc.bzl", "tessera_cc_library")
+load("//tools/rules:layers.bzl", "layer_visibility")
+load("//tools/rules:proto.bzl", "tessera_proto_library")
+
+package(default_visibility = layer_visibility("train"))
+
+exports_files(glob(["*.h"]))
+
+tessera_proto_library(
+    name = "event",
+    src = "event.proto",
+)
+
+tessera_cc_library(
+    name = "train",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    implementation_deps = [
+        ":event",
+        "//collective/job",
+        "//ops/kernels:training",
+        "@tessera_env//:json",
+        "@tessera_env//:zlib",
+    ],
+    deps = [
+        "//autodiff",
+        "//collective",
+    ],
+)

@@ -1,0 +1,41 @@
+// What the processes of a strategy tell each other outside a step.
+#include <algorithm>
+#include <cstring>
+
+#include "tessera/base/status.h"
+#include "tessera/runtime/device_scope.h"
+#include "tessera/train/host_copy.h"
+#include "tessera/train/strategy_state.h"
+
+namespace tessera::internal {
+
+absl::StatusOr<std::vector<std::string>> StrategyState::GatherTexts(const std::string& own) const {
+  if (layout.processes == 1) return std::vector{own};
+  const DeviceScope on(*context, layout.devices[0]);
+  TESSERA_ASSIGN_OR_RETURN(const auto sizes,
+                           group->AllGather(Constant({std::ssize(own)})).ToVector<int64_t>());
+  std::string padded = own;
+  padded.resize(std::ranges::max(sizes));
+  TESSERA_ASSIGN_OR_RETURN(
+      const std::string all,
+      BytesOf(group->AllGather(Constant({DType::kUInt8, padded.data(), padded.size()}))));
+  std::vector<std::string> texts;
+  texts.reserve(sizes.size());
+  for (const int64_t size : sizes) texts.push_back(all.substr(texts.size() * padded.size(), size));
+  return texts;
+}
+
+absl::Status StrategyState::Agree(const absl::Status& own) const {
+  const absl::StatusOr<std::vector<std::string>> all =
+      GatherTexts(own.ok() ? "" : static_cast<char>(own.code()) + std::string(own.message()));
+  TESSERA_RETURN_IF_ERROR(own);
+  TESSERA_RETURN_IF_ERROR(all.status());
+  for (size_t rank = 0; rank < all->size(); ++rank) {
+    const std::string& text = (*all)[rank];
+    if (!text.empty())
+      return Error(static_cast<absl::StatusCode>(text[0]), "rank ", rank, ": ", text.substr(1));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tessera::internal

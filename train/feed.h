@@ -1,0 +1,35 @@
+#pragma once
+
+#include "tessera/train/trainer.h"
+
+namespace tessera::internal {
+
+// One epoch of a loader, for this process's replicas. It knows every batch's rows beforehand, so
+// that uneven shards need no talk during the epoch.
+class Feed {
+ public:
+  // Every process calls it. `pass` gives the seed, the epoch and the first batch.
+  static absl::StatusOr<Feed> Open(const Strategy& strategy, const AnyModel& model,
+                                   const AnyLoader& loader, const BatchLimit& limit,
+                                   PassOptions pass);
+
+  int64_t batch_count() const { return std::ssize(rows_in_job_); }
+  int64_t RowsInJob(int64_t batch) const { return rows_in_job_[batch]; }
+  int64_t Rows(int64_t batch, const Replica& replica) const;
+  // The replica's next batch, in its precision and on its device.
+  std::any Next(const Replica& replica);
+
+ private:
+  Feed(const AnyModel& model, const AnyLoader& loader) : model_(&model), loader_(&loader) {}
+  absl::Status CountRows(const Strategy& strategy, const BatchLimit& limit);
+
+  const AnyModel* model_;
+  const AnyLoader* loader_;
+  // Among those who share the loader's rows.
+  int first_reader_ = 0;
+  int readers_ = 0;
+  std::vector<int64_t> rows_in_job_;
+  std::vector<AnyLoader::Pass> passes_;
+};
+
+}  // namespace tessera::internal

@@ -1,0 +1,95 @@
+#include "tessera/train/layers.h"
+
+#include <cmath>
+
+#include "tessera/ops/families.h"
+#include "tessera/ops/training.h"
+#include "tessera/train/replica.h"
+
+namespace tessera {
+namespace {
+
+Parameter::Initializer UniformFor(int64_t inputs) {
+  const double bound = inputs > 0 ? 1 / std::sqrt(static_cast<double>(inputs)) : 0;
+  return [bound](const Generator& random, const Shape& shape) {
+    return (random.Uniform(shape) * 2 - 1) * bound;
+  };
+}
+
+Tensor Widened(const Tensor& x) { return SizeOf(x.dtype()) == 2 ? Cast(x, DType::kFloat32) : x; }
+
+Tensor Like(const Tensor& x, const Tensor& model) {
+  return x.dtype() == model.dtype() ? x : Cast(x, model.dtype());
+}
+
+// Broadcasting would hide the commonest mistake, a [n,1] prediction for a [n] target.
+Tensor TargetFor(const Tensor& prediction, const Tensor& target) {
+  static constexpr OpDef kLoss = {.name = "Loss"};
+  if (prediction.shape() == target.shape()) return Like(target, prediction);
+  return internal::Reject(kLoss, {&prediction, &target}, {},
+                          internal::Invalid("the shapes differ. Reshape one to the other."))[0];
+}
+
+}  // namespace
+
+Linear::Linear(int64_t inputs, int64_t outputs, bool has_bias)
+    : weight_(Register("weight", Parameter({outputs, inputs}, UniformFor(inputs)))) {
+  if (has_bias) bias_ = Register("bias", Parameter({outputs}, UniformFor(inputs)));
+}
+
+Tensor Linear::operator()(const Tensor& x) const {
+  // As one matrix, the weight's gradient is one product.
+  if (x.shape().rank() != 2 && x.shape()[-1] == weight_.shape()[1] && x.shape().rank() > 0) {
+    Ints dims = internal::DimsOf(x.shape());
+    dims.back() = weight_.shape()[0];
+    return Reshape((*this)(Reshape(x, {x.shape().Product(0, x.shape().rank() - 1), x.shape()[-1]})),
+                   dims);
+  }
+  Tensor product = MatMul(Autocast(x), Autocast(weight_), {.transpose_b = true});
+  return bias_ ? std::move(product) + Autocast(*bias_) : product;
+}
+
+Tensor Dropout::operator()(const Tensor& x) const {
+  static constexpr OpDef kDropout = {.name = "Dropout"};
+  if (!(rate_ >= 0 && rate_ < 1)) {
+    return internal::Reject(
+        kDropout, {&x}, {},
+        internal::Invalid("the rate is ", rate_, ". Give 0 or more, and less than 1."))[0];
+  }
+  const Replica* replica = CurrentReplica();
+  if (replica == nullptr || !replica->training) return x;
+  return Select(replica->random.Uniform(x.shape()) >= rate_, x * (1 / (1 - rate_)), 0);
+}
+
+Tensor Sequential::operator()(Tensor x) const {
+  for (const auto& layer : layers_) x = layer(std::move(x));
+  return x;
+}
+
+Tensor MseLoss(const Tensor& prediction, const Tensor& target) {
+  const Tensor wide = Widened(prediction);
+  return internal::MeanSquaredDifference(wide, TargetFor(wide, target));
+}
+
+Tensor L1Loss(const Tensor& prediction, const Tensor& target) {
+  const Tensor wide = Widened(prediction);
+  return Mean(Abs(wide - TargetFor(wide, target)));
+}
+
+Tensor CrossEntropyLoss(const Tensor& logits, const Tensor& labels) {
+  return Mean(SparseSoftmaxCrossEntropy(Widened(logits), labels));
+}
+
+Tensor Accuracy(const Tensor& logits, const Tensor& labels) {
+  const Tensor guesses = ArgMax(logits, -1);
+  return Mean(Cast(Equal(guesses, TargetFor(guesses, labels)), DType::kFloat32));
+}
+
+Tensor BinaryCrossEntropyLoss(const Tensor& logits, const Tensor& target) {
+  const Tensor x = Widened(logits);
+  // The same as log(1 + exp(x)), without overflow, and with the right gradient at 0.
+  const Tensor peak = StopGradient(Relu(x));
+  return Mean(peak + Log(Exp(-peak) + Exp(x - peak)) - x * TargetFor(x, target));
+}
+
+}  // namespace tessera

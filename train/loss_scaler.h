@@ -1,0 +1,23 @@
+#pragma once
+
+#include "tessera/train/parameter.h"
+
+namespace tessera::internal {
+
+// Dynamic loss scaling for float16, wholly on the device, with PyTorch's constants: the scale
+// halves at each overflow, and doubles after 2000 steps without one.
+class LossScaler {
+ public:
+  LossScaler();
+
+  Tensor scale() const { return scale_.Read(); }
+  // Undoes the scale in `gradients` and updates it. Returns whether all are finite.
+  absl::StatusOr<Tensor> Unscale(std::vector<Tensor>& gradients) const;
+  Parameters state() const { return {{"scale", scale_}, {"good_steps", good_steps_}}; }
+
+ private:
+  Parameter scale_;
+  Parameter good_steps_;
+};
+
+}  // namespace tessera::internal

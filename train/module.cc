@@ -1,0 +1,43 @@
+#include "tessera/train/module.h"
+
+#include <algorithm>
+#include <set>
+
+#include "tessera/base/status.h"
+#include "tessera/base/suggest.h"
+#include "tessera/runtime/device_scope.h"
+
+namespace tessera {
+
+Parameter Module::Register(std::string name, Parameter parameter) {
+  // A shared one keeps its first name, and is trained once.
+  if (std::ranges::count(parameters_, parameter, &NamedParameter::parameter) == 0) {
+    parameters_.push_back({std::move(name), parameter});
+  }
+  return parameter;
+}
+
+absl::Status Module::Initialize(Context& context, uint64_t seed) const {
+  const DeviceScope on_cpu(context, "CPU:0");
+  const Generator random(seed);
+  std::set<std::string_view> names;
+  for (const auto& [name, parameter] : parameters_) {
+    if (!names.insert(name).second) {
+      return internal::Invalid("Two parameters are named ", internal::Quoted(name),
+                               ". Rename one.");
+    }
+    TESSERA_RETURN_IF_ERROR(internal::At(name, parameter.Initialize(random)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Module::MoveTo(Context& context, std::string_view device,
+                            std::optional<DType> dtype) const {
+  for (const auto& [name, parameter] : parameters_) {
+    TESSERA_RETURN_IF_ERROR(
+        internal::At(name, parameter.MoveTo(context, {std::string(device)}, dtype)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tessera

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "tessera/train/logger.h"
+#include "tessera/train/model.h"
+#include "tessera/train/strategy.h"
+
+namespace tessera::internal {
+
+// Weighted means of metrics, over replicas and processes.
+class Tally {
+ public:
+  // It waits for the values.
+  absl::Status Add(const Metrics& metrics, double weight);
+  void Add(const std::string& name, double value, double weight);
+  void Add(const Tally& other);
+  // Every process calls it.
+  absl::StatusOr<Scalars> MeansOverJob(const Strategy& strategy) const;
+
+ private:
+  struct Sums {
+    double weighted = 0;
+    double weight = 0;
+  };
+
+  std::map<std::string, Sums> sums_;
+};
+
+}  // namespace tessera::internal
