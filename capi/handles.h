@@ -54,8 +54,9 @@ tessera_status* Serve(const char* function, absl::FunctionRef<absl::Status()> bo
 
 template <typename T, typename Value>
 absl::Status Give(absl::StatusOr<Value> value, T** handle) {
-  if (value.ok()) *handle = new T{{*std::move(value)}};
-  return value.ok() ? absl::OkStatus() : value.status();
+  TESSERA_RETURN_IF_ERROR(value.status());
+  *handle = new T{{*std::move(value)}};
+  return absl::OkStatus();
 }
 absl::Status Give(const Tensor& tensor, tessera_tensor** handle);
 absl::Status GiveText(const std::string& text, char** out);

@@ -49,7 +49,7 @@ def lightning_step(images: Any, steps: int = 3000) -> float:
     module.net = autoencoder()
     module.training_step = lambda batch, _: nn.functional.mse_loss(module.net(batch), batch)
     module.configure_optimizers = lambda: torch.optim.Adam(module.parameters(), 1e-3, fused=True)
-    alone = lightning.plugins.environments.LightningEnvironment()
+    alone = importlib.import_module("lightning.pytorch.plugins.environments").LightningEnvironment()
     start = time.perf_counter()
     trainer = lightning.Trainer(max_epochs=1, barebones=True, devices=1, plugins=[alone])
     trainer.fit(module, torch.utils.data.DataLoader([images] * steps, batch_size=None))

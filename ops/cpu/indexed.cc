@@ -1,12 +1,39 @@
 #include "tessera/ops/kernels/indexed.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "tessera/ops/cpu/each.h"
 
 namespace tessera::internal::cpu {
+namespace {
+
+// Rows of a cache line or more are copied whole. False if they are shorter.
+bool GatherLongRows(const KernelContext& c) {
+  const Indices indices(c.input(1));
+  const GatherSizes sizes(c.input(0).shape, c.input(1), c.attrs);
+  const auto bytes = static_cast<int64_t>(sizes.inner * SizeOf(c.output().dtype));
+  if (bytes < 64 || c.output().size() == 0) return false;
+  c.ParallelFor(sizes.outer * sizes.count, 1 + 2 * kGrain / bytes, [&](int64_t begin, int64_t end) {
+    for (int64_t slot = begin; slot < end; ++slot) {
+      const int64_t row = indices[slot % sizes.count];
+      char* to = c.output().as<char>() + slot * bytes;
+      if (row >= 0 && row < sizes.rows) {
+        std::memcpy(to, c.input(0).as<char>() + (slot / sizes.count * sizes.rows + row) * bytes,
+                    bytes);
+      } else {
+        std::memset(to, 0, bytes);
+        c.fault.Report(row, sizes.rows);
+      }
+    }
+  });
+  return true;
+}
+
+}  // namespace
 
 absl::Status Indexed(IndexedOp op, const KernelContext& context) {
+  if (op == IndexedOp::kGather && GatherLongRows(context)) return absl::OkStatus();
   return RunIndexed<Each>(op, context);
 }
 

@@ -1,5 +1,7 @@
 #include "tessera/ops/kernels/training.h"
 
+#include <xmmintrin.h>
+
 #include "tessera/ops/cpu/dispatch.h"
 #include "tessera/ops/cpu/each.h"
 
@@ -35,9 +37,15 @@ void UpdateOnTarget(const KernelContext& c) {
     for (int i = 0; i < rule.count; ++i) {
       const UpdatedArrays<T> arrays(rule, c, i);
       c.ParallelFor(arrays.size, kGrain / 2, [&](int64_t begin, int64_t end) {
-        if (scalars.apply == nullptr || *scalars.apply)
-          return UpdateRange(updater, arrays, begin, end);
-        for (; begin < end; ++begin) updater.Skip(arrays, begin);
+        if (scalars.apply != nullptr && !*scalars.apply) {
+          for (; begin < end; ++begin) updater.Skip(arrays, begin);
+          return;
+        }
+        // An unused weight's moments decay into subnormal numbers, which are many times slower.
+        const unsigned mode = _MM_GET_FLUSH_ZERO_MODE();
+        _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+        UpdateRange(updater, arrays, begin, end);
+        _MM_SET_FLUSH_ZERO_MODE(mode);
       });
     }
   });

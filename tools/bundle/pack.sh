@@ -10,7 +10,7 @@ mkdir -p "$root/lib"
 for file in "$@"; do
   case "$file" in
     tools/bundle/run) install -m755 "$file" "$root/run" ;;
-    tessera.tar.gz) tar -C "$root" -xf "$file" bin lib ;;
+    */tessera.tar.gz) tar -C "$root" -xf "$file" bin lib ;;
     *.*) install -Dm644 "$file" "$root/$file" ;;
     *)
       install -Dsm755 "$file" "$root/$file"
