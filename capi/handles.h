@@ -67,6 +67,7 @@ void Free(T* handle) {
 }
 
 // A struct from a newer header is longer. That is fine while the fields that we lack are zero.
+// No struct has grown yet; one that does must go on accepting its first size.
 absl::Status CheckSize(const void* given, size_t known, bool is_input);
 template <typename Struct>
 absl::Status CheckOptions(const Struct* options) {

@@ -55,6 +55,7 @@ struct Pipe {
 class Ranks {
  public:
   Ranks() {
+    std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no rank can be waited for.
     sigemptyset(&handled_);
     for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2})
       sigaddset(&handled_, number);
@@ -100,8 +101,11 @@ class Ranks {
       Reap();
       if (Clock::now() > kill_at_) Signal(SIGKILL);
     }
+    for (const pid_t group : stopped_groups_) kill(-group, SIGKILL);
     for (Pipe& pipe : pipes_) {
       while (pipe.from >= 0 && pipe.Pump()) continue;
+      if (!pipe.text.empty())
+        std::fprintf(pipe.to, "%s%s\n", pipe.label.c_str(), pipe.text.c_str());
     }
     return status_;
   }
@@ -148,7 +152,8 @@ class Ranks {
     for (size_t rank = 0; rank < pids_.size(); ++rank) {
       int status = 0;
       if (pids_[rank] <= 0 || waitpid(pids_[rank], &status, WNOHANG) <= 0) continue;
-      if (status != 0) kill(-pids_[rank], SIGTERM);
+      if ((status != 0 || !status_.ok()) && kill(-pids_[rank], SIGTERM) == 0)
+        stopped_groups_.push_back(pids_[rank]);
       pids_[rank] = 0;
       if (status == 0 || !status_.ok()) continue;
       Stop(absl::AbortedError(absl::StrCat(
@@ -163,7 +168,8 @@ class Ranks {
 
   sigset_t handled_;
   int signals_;
-  std::vector<pid_t> pids_;  // 0 once it has ended.
+  std::vector<pid_t> pids_;            // 0 once it has ended.
+  std::vector<pid_t> stopped_groups_;  // Of ranks that have ended, and left children behind.
   std::vector<Pipe> pipes_;
   Clock::time_point kill_at_ = Clock::time_point::max();
   absl::Status status_;

@@ -17,6 +17,8 @@ struct Call : Arrival {
   Outputs results{};
   // Its operands are no longer pending, and its results have storage, or `failure` says why not.
   bool ready = false;
+  // Set if its group was aborted while it was held. The rendezvous's mutex guards both.
+  absl::Status aborted{};
 };
 
 // In rank order.

@@ -8,8 +8,7 @@
 namespace tessera::internal {
 namespace {
 
-constexpr auto kTombstoneLife = std::chrono::seconds(60);
-constexpr size_t kMostTombstones = 4096;
+constexpr size_t kMostDebts = 1 << 16;
 
 std::string GroupName(const Terms& request) {
   return request.group_key >= kFirstGroupHandleKey ? "its Group"
@@ -68,19 +67,29 @@ bool Matcher::Round::Has(MemberId id) const {
   return std::ranges::any_of(members, [&](const auto& member) { return member->id == id; });
 }
 
-bool Matcher::RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Clock::time_point now,
-                              Verdicts& verdicts) {
-  const auto found = tombstones_.find(arrival->request.group_key);
-  if (found == tombstones_.end()) return false;
-  Tombstone& tombstone = found->second;
-  if (now > tombstone.expiry || std::ssize(tombstone.told) >= tombstone.size ||
-      std::ranges::count(tombstone.told, arrival->id) > 0) {
-    tombstones_.erase(found);
+bool Matcher::RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Verdicts& verdicts) {
+  const auto found = debts_.find({arrival->request.group_key, arrival->request.instance_key});
+  if (found == debts_.end()) return false;
+  Debt& debt = found->second;
+  const auto has_paid = [&](const auto& entry) { return entry.second >= debt.rounds; };
+  const bool all_have_paid = std::ranges::count_if(debt.calls, has_paid) >= debt.size;
+  if (all_have_paid || debt.calls[arrival->id] >= debt.rounds) {
+    if (all_have_paid || debt.forgiving) debts_.erase(found);
     return false;
   }
-  tombstone.told.push_back(arrival->id);
-  verdicts.push_back({At("its group had already failed", tombstone.cause), {arrival}});
+  ++debt.calls[arrival->id];
+  verdicts.push_back({At("its group had already failed", debt.cause), {arrival}});
   return true;
+}
+
+// A member joins rounds in order, so those that have it come first.
+Matcher::Round& Matcher::Seat(std::deque<Round>& rounds, const std::shared_ptr<Arrival>& arrival) {
+  const auto open = std::ranges::partition_point(
+      rounds, [&](const Round& round) { return round.Has(arrival->id); });
+  Round& round = open == rounds.end() ? rounds.emplace_back() : *open;
+  round.members.reserve(arrival->request.group_size);
+  round.members.push_back(arrival);
+  return round;
 }
 
 absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
@@ -112,25 +121,21 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
   if (const auto aborted = aborted_.find(request.group_key); aborted != aborted_.end()) {
     return verdicts.push_back({aborted->second, {std::move(arrival)}});
   }
-  if (RejectLatecomer(arrival, now, verdicts)) return;
+  if (RejectLatecomer(arrival, verdicts)) return;
   if (const auto bereft = bereft_.find({request.group_key, request.group_size});
       bereft != bereft_.end()) {
     return verdicts.push_back({bereft->second, {std::move(arrival)}});
   }
   Group& group = groups_[request.group_key];
-  if (const absl::Status refusal = Admit(group, *arrival); !refusal.ok()) {
-    return Dissolve(request.group_key, refusal, arrival, now, verdicts);
-  }
-
-  // A member joins rounds in order, so those that have it come first.
+  const absl::Status refusal = Admit(group, *arrival);
   const auto instance = group.instances.try_emplace(request.instance_key).first;
   std::deque<Round>& rounds = instance->second;
-  const auto open = std::ranges::partition_point(
-      rounds, [&](const Round& round) { return round.Has(arrival->id); });
-  Round& round = open == rounds.end() ? rounds.emplace_back() : *open;
+  Round& round = Seat(rounds, arrival);
+  if (!refusal.ok()) {
+    if (!round.failure.ok()) verdicts.push_back({refusal, {arrival}});
+    return Dissolve(request.group_key, refusal, true, verdicts);
+  }
   round.deadline = std::min(round.deadline, now + request.timeout);
-  round.members.reserve(group.size);
-  round.members.push_back(arrival);
   const bool complete = std::ssize(round.members) == group.size;
 
   if (!round.failure.ok()) {
@@ -157,26 +162,26 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
     group.instances.erase(idle);
 }
 
-void Matcher::Dissolve(int64_t group_key, const absl::Status& cause,
-                       std::shared_ptr<Arrival> culprit, Clock::time_point now,
+void Matcher::Dissolve(int64_t group_key, const absl::Status& cause, bool forgiving,
                        Verdicts& verdicts) {
   const Group group = std::move(groups_.extract(group_key).mapped());
   Verdict verdict = {cause, {}};
-  Tombstone tombstone = {cause, {}, group.size, now + kTombstoneLife};
-  const auto tell = [&](const std::shared_ptr<Arrival>& member, bool knows) {
-    if (!knows) verdict.members.push_back(member);
-    if (std::ranges::count(tombstone.told, member->id) == 0) tombstone.told.push_back(member->id);
-    tombstone.size = std::max(tombstone.size, member->request.group_size);
-  };
-  if (culprit != nullptr) tell(culprit, false);
-  for (const auto& [key, rounds] : group.instances) {
+  for (const auto& [instance_key, rounds] : group.instances) {
+    if (rounds.empty()) continue;
+    if (debts_.size() == kMostDebts) debts_.erase(debts_.begin());
+    Debt& debt = debts_[{group_key, instance_key}];
+    debt.cause = cause;
+    debt.rounds += std::ssize(rounds);
+    debt.forgiving = forgiving;
     for (const Round& round : rounds) {
-      for (const auto& member : round.members) tell(member, !round.failure.ok());
+      for (const auto& member : round.members) {
+        ++debt.calls[member->id];
+        debt.size = std::max(debt.size, member->request.group_size);
+        if (round.failure.ok()) verdict.members.push_back(member);
+      }
     }
   }
   verdicts.push_back(std::move(verdict));
-  if (tombstones_.size() == kMostTombstones) tombstones_.erase(tombstones_.begin());
-  if (!tombstone.told.empty()) tombstones_[group_key] = std::move(tombstone);
 }
 
 absl::Status Matcher::Timeout(const Group& group, const Round& round) {
@@ -210,36 +215,42 @@ Clock::time_point Matcher::Expire(Clock::time_point now, Verdicts& verdicts) {
       }
     }
   }
-  for (const auto& [group_key, cause] : overdue) Dissolve(group_key, cause, nullptr, now, verdicts);
+  for (const auto& [group_key, cause] : overdue) Dissolve(group_key, cause, false, verdicts);
   return next;
 }
 
-void Matcher::Abort(int64_t group_key, const absl::Status& cause, Clock::time_point now,
-                    Verdicts& verdicts) {
+void Matcher::Abort(int64_t group_key, const absl::Status& cause, Verdicts& verdicts) {
   if (group_key >= kFirstGroupHandleKey) aborted_.emplace(group_key, cause);
-  if (groups_.contains(group_key)) Dissolve(group_key, cause, nullptr, now, verdicts);
+  if (groups_.contains(group_key)) Dissolve(group_key, cause, false, verdicts);
 }
 
 void Matcher::AbortAll(const absl::Status& cause, Verdicts& verdicts) {
-  while (!groups_.empty()) Dissolve(groups_.begin()->first, cause, nullptr, {}, verdicts);
-  tombstones_.clear();
+  while (!groups_.empty()) Dissolve(groups_.begin()->first, cause, true, verdicts);
+  debts_.clear();
 }
 
-void Matcher::Lose(int process, const absl::Status& cause, Verdicts& verdicts) {
+void Matcher::Lose(int process, const absl::Status& cause,
+                   absl::FunctionRef<bool(int, const std::string&)> may_need_it,
+                   Verdicts& verdicts) {
   std::vector<int64_t> keys;
   for (const auto& [key, group] : groups_) {
     const bool had_it = std::ranges::any_of(
         group.members, [&](const auto& member) { return member.first.process == process; });
     if (had_it) bereft_[{key, group.size}] = cause;
-    if (had_it || std::ssize(group.members) < group.size) keys.push_back(key);
+    if (had_it ||
+        (std::ssize(group.members) < group.size && may_need_it(group.size, group.device_type)))
+      keys.push_back(key);
   }
-  for (const int64_t key : keys) Dissolve(key, cause, nullptr, Clock::now(), verdicts);
+  for (const int64_t key : keys) Dissolve(key, cause, true, verdicts);
 }
 
 void Matcher::Forget(int64_t group_key) {
-  tombstones_.erase(group_key);
   // Other ranks may still hold a world group.
-  if (group_key < kFirstWorldKey) aborted_.erase(group_key);
+  if (group_key < kFirstWorldKey) {
+    aborted_.erase(group_key);
+    debts_.erase(debts_.lower_bound({group_key, INT64_MIN}),
+                 debts_.upper_bound({group_key, INT64_MAX}));
+  }
   const auto found = groups_.find(group_key);
   if (found != groups_.end() && std::ranges::all_of(found->second.instances, [](const auto& entry) {
         return entry.second.empty();

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "tessera/collective/request.h"
 
@@ -46,11 +47,13 @@ class Matcher {
   void Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verdicts& verdicts);
   // Fails what has waited too long, and returns when to call again.
   Clock::time_point Expire(Clock::time_point now, Verdicts& verdicts);
-  void Abort(int64_t group_key, const absl::Status& cause, Clock::time_point now,
-             Verdicts& verdicts);
+  void Abort(int64_t group_key, const absl::Status& cause, Verdicts& verdicts);
+  bool IsAborted(int64_t group_key) const { return aborted_.contains(group_key); }
   void AbortAll(const absl::Status& cause, Verdicts& verdicts);
-  // Fails the groups that have a member in a process that is gone, or may be waiting for one.
-  void Lose(int process, const absl::Status& cause, Verdicts& verdicts);
+  // Fails the groups that have a member in a process that is gone, and those whose members are not
+  // all known yet if `may_need_it` says so of their size and device type.
+  void Lose(int process, const absl::Status& cause,
+            absl::FunctionRef<bool(int, const std::string&)> may_need_it, Verdicts& verdicts);
   // Drops a group that no call waits in.
   void Forget(int64_t group_key);
 
@@ -72,23 +75,26 @@ class Matcher {
     std::map<int64_t, std::deque<Round>> instances;
     int64_t idle_instance = 0;
   };
-  // Tells latecomers why their group is gone, until a member that knows uses the key again.
-  struct Tombstone {
+  // The rounds of one instance that were dropped. A member's next calls fail until it has made as
+  // many, so that everyone's nth calls still meet.
+  struct Debt {
     absl::Status cause;
-    std::vector<MemberId> told;
     int size = 0;
-    Clock::time_point expiry;
+    int64_t rounds = 0;
+    std::map<MemberId, int64_t> calls;
+    // The group's members were in doubt, so the debt ends when one that has paid calls again.
+    bool forgiving = false;
   };
 
-  bool RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Clock::time_point now,
-                       Verdicts& verdicts);
+  bool RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Verdicts& verdicts);
   static absl::Status Admit(Group& group, const Arrival& arrival);
   static absl::Status Timeout(const Group& group, const Round& round);
-  void Dissolve(int64_t group_key, const absl::Status& cause, std::shared_ptr<Arrival> culprit,
-                Clock::time_point now, Verdicts& verdicts);
+  // Returns the round that `arrival` is now in.
+  static Round& Seat(std::deque<Round>& rounds, const std::shared_ptr<Arrival>& arrival);
+  void Dissolve(int64_t group_key, const absl::Status& cause, bool forgiving, Verdicts& verdicts);
 
   std::map<int64_t, Group> groups_;
-  std::map<int64_t, Tombstone> tombstones_;
+  std::map<std::pair<int64_t, int64_t>, Debt> debts_;  // By group key and instance key.
   // Groups without keys stay aborted, so that a member cannot miss the news by coming late.
   std::map<int64_t, absl::Status> aborted_;
   // Keys that cannot work at their old size, because a member is gone.

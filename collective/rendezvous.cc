@@ -95,6 +95,7 @@ void Rendezvous::Release(const std::shared_ptr<Call>& call) {
 }
 
 void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
+  call->failure.Update(call->aborted);
   absl::Status refusal = closed_ ? ClosedError() : absl::OkStatus();
   if (refusal.ok() && IsRemote(call->request.group_key) && (refusal = job_->Submit(call)).ok())
     return;
@@ -151,7 +152,11 @@ void Rendezvous::Abort(int64_t group_key, std::string_view reason) {
   {
     const std::lock_guard lock(mutex_);
     if (IsRemote(group_key)) job_->Abort(group_key, cause);
-    matcher_.Abort(group_key, cause, Clock::now(), verdicts);
+    matcher_.Abort(group_key, cause, verdicts);
+    for (const auto& [lane, calls] : held_) {
+      if (std::get<1>(lane) != group_key) continue;
+      for (const auto& call : calls) call->aborted = cause;
+    }
   }
   CarryOut(verdicts);
 }

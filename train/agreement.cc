@@ -1,6 +1,5 @@
 // What the processes of a strategy tell each other outside a step.
 #include <algorithm>
-#include <cstring>
 
 #include "tessera/base/status.h"
 #include "tessera/runtime/device_scope.h"
@@ -9,11 +8,16 @@
 
 namespace tessera::internal {
 
+absl::StatusOr<std::vector<int64_t>> StrategyState::GatherNumbers(int64_t own) const {
+  if (layout.processes == 1) return std::vector{own};
+  const DeviceScope on(*context, layout.devices[0]);
+  return group->AllGather(Constant({own})).ToVector<int64_t>();
+}
+
 absl::StatusOr<std::vector<std::string>> StrategyState::GatherTexts(const std::string& own) const {
   if (layout.processes == 1) return std::vector{own};
   const DeviceScope on(*context, layout.devices[0]);
-  TESSERA_ASSIGN_OR_RETURN(const auto sizes,
-                           group->AllGather(Constant({std::ssize(own)})).ToVector<int64_t>());
+  TESSERA_ASSIGN_OR_RETURN(const auto sizes, GatherNumbers(std::ssize(own)));
   std::string padded = own;
   padded.resize(std::ranges::max(sizes));
   TESSERA_ASSIGN_OR_RETURN(

@@ -13,6 +13,7 @@ class Callback {
 
   // The model is on its devices, and a checkpoint to resume from has been loaded.
   virtual absl::Status OnFitStart(Trainer&) { return absl::OkStatus(); }
+  // Not again for an epoch that is resumed midway.
   virtual absl::Status OnEpochStart(Trainer&) { return absl::OkStatus(); }
   virtual absl::Status OnStepEnd(Trainer&) { return absl::OkStatus(); }
   // Every log_every_n_steps. What it adds to `more` is logged too.

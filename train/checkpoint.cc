@@ -1,6 +1,7 @@
 // A strategy's state as a safetensors file. docs/training.md describes the format.
 #include <algorithm>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -81,6 +82,7 @@ absl::StatusOr<Optimizer> ReadOptimizer(Archive& archive, const std::string& pre
 
 bool AreAlike(const Optimizer& a, const Optimizer& b) {
   return a.state()->settings.slots == b.state()->settings.slots &&
+         (a.state()->settings.decay == 0) == (b.state()->settings.decay == 0) &&
          std::ranges::equal(a.parameters(), b.parameters(), {}, &NamedParameter::parameter,
                             &NamedParameter::parameter);
 }
@@ -103,7 +105,21 @@ absl::StatusOr<std::vector<int64_t>> ReadKeys(Archive& archive) {
   return keys.ToVector<int64_t>();
 }
 
+absl::Status CheckAllHaveTheSame(const StrategyState& s, const Archive& archive) {
+  if (s.layout.processes == 1) return absl::OkStatus();
+  absl::crc32c_t sum =
+      absl::ComputeCrc32c(absl::StrJoin(archive.metadata, "\n", absl::PairFormatter("=")));
+  for (const auto& [name, tensor] : archive.tensors) {
+    sum = absl::ExtendCrc32c(sum, {ImplOf(tensor)->as<char>(), ImplOf(tensor)->bytes()});
+  }
+  TESSERA_ASSIGN_OR_RETURN(const std::vector<int64_t> sums,
+                           s.GatherNumbers(static_cast<uint32_t>(sum)));
+  if (std::ranges::count(sums, sums[0]) == std::ssize(sums)) return absl::OkStatus();
+  return Refused("the ranks have read different checkpoints. Copy rank 0's to every host.");
+}
+
 absl::Status Restore(StrategyState& s, Archive& archive) {
+  TESSERA_RETURN_IF_ERROR(CheckAllHaveTheSame(s, archive));
   TESSERA_RETURN_IF_ERROR(CheckFormat(archive));
   Restoration restoration(archive);
   TESSERA_RETURN_IF_ERROR(restoration.AddWeights(*s.model));
@@ -172,8 +188,8 @@ absl::Status Strategy::Save(const std::string& path, const Notes& notes) {
 absl::StatusOr<Strategy::Notes> Strategy::Load(const std::string& path) {
   TESSERA_RETURN_IF_ERROR(state_->CheckSetUp());
   absl::StatusOr<Archive> archive = LoadSafetensors(*state_->context, path);
-  TESSERA_RETURN_IF_ERROR(state_->Agree(
-      archive.ok() ? internal::At(path, internal::Restore(*state_, *archive)) : archive.status()));
+  TESSERA_RETURN_IF_ERROR(state_->Agree(archive.status()));
+  TESSERA_RETURN_IF_ERROR(state_->Agree(internal::At(path, internal::Restore(*state_, *archive))));
   Notes notes;
   for (const auto& [key, text] : archive->metadata) {
     if (key.starts_with(internal::kNotes)) notes[key.substr(sizeof(internal::kNotes) - 1)] = text;

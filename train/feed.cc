@@ -1,7 +1,7 @@
 #include "tessera/train/feed.h"
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
+#include <algorithm>
+
 #include "tessera/base/status.h"
 #include "tessera/ops/ops.h"
 #include "tessera/runtime/thread_state.h"
@@ -40,26 +40,21 @@ absl::Status Feed::CountRows(const Strategy& strategy, const BatchLimit& limit) 
   const int64_t batches = loader_->BatchCount(readers_);
   const int64_t whole = loader_->options().batch_size * readers_;
   const int64_t rows = std::min(loader_->rows(), batches * whole);
-  TESSERA_ASSIGN_OR_RETURN(std::vector<std::string> texts,
-                           strategy.state().GatherTexts(absl::StrCat(rows, " ", whole)));
+  TESSERA_ASSIGN_OR_RETURN(std::vector<int64_t> all_rows, strategy.state().GatherNumbers(rows));
+  TESSERA_ASSIGN_OR_RETURN(const std::vector<int64_t> sizes, strategy.state().GatherNumbers(whole));
   if (loader_->options().shard) {
-    if (std::ranges::count(texts, texts[0]) != std::ssize(texts)) {
+    if (std::ranges::count(all_rows, rows) + std::ranges::count(sizes, whole) !=
+        2 * std::ssize(sizes)) {
       return Invalid(
           "The ranks' loaders differ in rows or batch size. Give each all the data, or turn "
           "`shard` off.");
     }
-    texts.resize(1);
+    all_rows.resize(1);
   }
-  for (const std::string& text : texts) {
-    const std::pair<std::string, std::string> words = absl::StrSplit(text, ' ');
-    int64_t left = 0;
-    int64_t each = 0;
-    if (!absl::SimpleAtoi(words.first, &left) || !absl::SimpleAtoi(words.second, &each) ||
-        each < 1) {
-      return Refused("The ranks are out of step. Give each the same TrainerOptions.");
-    }
-    for (size_t batch = 0; left > 0; ++batch, left -= each) {
-      if (batch == rows_in_job_.size()) rows_in_job_.push_back(0);
+  for (size_t process = 0; process < all_rows.size(); ++process) {
+    const int64_t each = std::max<int64_t>(sizes[process], 1);
+    for (int64_t batch = 0, left = all_rows[process]; left > 0; ++batch, left -= each) {
+      if (batch == batch_count()) rows_in_job_.push_back(0);
       rows_in_job_[batch] += std::min(left, each);
     }
   }

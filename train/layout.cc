@@ -63,15 +63,17 @@ absl::Status CheckJobSize(const StrategyOptions& options, const Cluster& cluster
                  " processes. Start one process for each device on each host.");
 }
 
-absl::Status JoinOnce(Context& context, const Cluster& cluster) {
+absl::Status JoinOnce(Context& context, const Cluster& cluster, std::chrono::milliseconds timeout) {
   TESSERA_ASSIGN_OR_RETURN(const auto runtime, RuntimeOf(context));
-  return runtime->Get<Rendezvous>().job() != nullptr ? absl::OkStatus() : JoinJob(context, cluster);
+  return runtime->Get<Rendezvous>().job() != nullptr
+             ? absl::OkStatus()
+             : JoinJob(context, cluster, {.timeout = timeout});
 }
 
 }  // namespace
 
 absl::StatusOr<Layout> ChooseLayout(Context& context, const StrategyOptions& options) {
-  TESSERA_ASSIGN_OR_RETURN(Cluster cluster, options.cluster ? *options.cluster : DetectCluster());
+  TESSERA_ASSIGN_OR_RETURN(Cluster cluster, options.cluster ? *options.cluster : OwnCluster());
   TESSERA_ASSIGN_OR_RETURN(DeviceChoice choice,
                            ChooseDevices(context, options.accelerator, options.devices, cluster));
   const auto count = static_cast<int>(choice.numbers.size());
@@ -80,10 +82,12 @@ absl::StatusOr<Layout> ChooseLayout(Context& context, const StrategyOptions& opt
   if (const int hosts = options.num_nodes.value_or(1);
       layout.name == "ddp_spawn" && cluster.world_size == 1) {
     TESSERA_ASSIGN_OR_RETURN(cluster, SpawnRanks(count, hosts));
+    TESSERA_ASSIGN_OR_RETURN(choice,
+                             ChooseDevices(context, options.accelerator, options.devices, cluster));
   }
   if (cluster.world_size > 1) {
     absl::Status status = CheckJobSize(options, cluster, count);
-    if (status.ok()) status = JoinOnce(context, cluster);
+    if (status.ok()) status = JoinOnce(context, cluster, options.timeout);
     if (!status.ok()) return StopSpawnedRanks(), status;
     // Each process has a CPU of its own, and its only GPU whatever the label.
     TESSERA_ASSIGN_OR_RETURN(const auto present, context.ListLogicalDevices(choice.type));

@@ -1,6 +1,7 @@
 #include "tessera/train/loop.h"
 
 #include <filesystem>
+#include <numeric>
 
 #include "absl/strings/numbers.h"
 #include "tessera/base/atomic_file.h"
@@ -74,16 +75,17 @@ absl::Status Loop::OpenRunDir() {
 absl::Status Loop::Begin(const AnyLoader& training) {
   progress_ = {};
   trainer_.run_dir_.clear();
-  trainer_.stop_requested_ = false;
-  trainer_.data_seed_ = DeriveSeed(options_.strategy.seed, kDataSeed);
-  trainer_.rows_per_batch_ = training.options().batch_size * strategy_.world_size();
+  trainer_.stop_requested_ = trainer_.epoch_is_ending_ = false;
+  // Ranks with different seeds must still shuffle alike.
+  TESSERA_ASSIGN_OR_RETURN(const auto seeds, strategy_.state().GatherNumbers(
+                                                 static_cast<int64_t>(options_.strategy.seed)));
+  trainer_.data_seed_ = DeriveSeed(seeds[0], kDataSeed);
+  TESSERA_ASSIGN_OR_RETURN(const auto sizes,
+                           strategy_.state().GatherNumbers(training.options().batch_size *
+                                                           std::ssize(strategy_.devices())));
+  trainer_.rows_per_batch_ = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
   TESSERA_RETURN_IF_ERROR(strategy_.Attach(model_.MakeOptimizer()));
   if (!options_.resume_from.empty()) TESSERA_RETURN_IF_ERROR(Resume());
-  // Ranks with different seeds must still shuffle alike.
-  TESSERA_ASSIGN_OR_RETURN(const auto seeds,
-                           strategy_.state().GatherTexts(absl::StrCat(trainer_.data_seed_)));
-  if (!absl::SimpleAtoi(seeds[0], &trainer_.data_seed_))
-    return Refused("The ranks are out of step. Give each the same TrainerOptions.");
   TESSERA_RETURN_IF_ERROR(OpenRunDir());
   while (steppers_.size() < strategy_.devices().size())
     steppers_.emplace_back(strategy_, model_, options_.trace);
@@ -114,7 +116,8 @@ absl::Status Loop::RunEpoch(const AnyLoader& training, const AnyLoader* validati
         "There is no batch to train on. Give the Loader rows, or check drop_last and "
         "limit_train_batches.");
   }
-  TESSERA_RETURN_IF_ERROR(Notify(&Callback::OnEpochStart));
+  // The run that saved within this epoch has started it already.
+  if (progress_.batch == 0) TESSERA_RETURN_IF_ERROR(Notify(&Callback::OnEpochStart));
   while (progress_.batch < progress_.batch_count && !IsOver())
     TESSERA_RETURN_IF_ERROR(RunStep(feed));
   return progress_.batch == progress_.batch_count ? EndEpoch(validation) : absl::OkStatus();
@@ -145,8 +148,10 @@ absl::Status Loop::EndEpoch(const AnyLoader* validation) {
     for (const auto& [name, value] : means) progress_.metrics[name] = value;
     if (!means.empty()) TESSERA_RETURN_IF_ERROR(Log(means));
   }
+  trainer_.epoch_is_ending_ = true;
   TESSERA_RETURN_IF_ERROR(Notify(&Callback::OnEpochEnd));
   TESSERA_RETURN_IF_ERROR(AgreeOnStopping());
+  trainer_.epoch_is_ending_ = false;
   ++progress_.epoch;
   progress_.batch = 0;
   return SaveLast();
@@ -200,8 +205,8 @@ absl::Status Loop::Log(Scalars scalars) {
 
 absl::Status Loop::AgreeOnStopping() {
   TESSERA_ASSIGN_OR_RETURN(const auto wishes,
-                           strategy_.state().GatherTexts(trainer_.stop_requested_ ? "stop" : ""));
-  stopping_ = std::ranges::count(wishes, "stop") > 0;
+                           strategy_.state().GatherNumbers(trainer_.stop_requested_ ? 1 : 0));
+  stopping_ = std::ranges::count(wishes, 1) > 0;
   return absl::OkStatus();
 }
 

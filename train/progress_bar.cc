@@ -16,6 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 class ProgressBar final : public Callback {
  public:
+  absl::Status OnFitStart(Trainer& trainer) override { return OnEpochStart(trainer); }
   absl::Status OnEpochStart(Trainer& trainer) override {
     start_ = Clock::now();
     first_step_ = trainer.progress().step;

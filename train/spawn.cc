@@ -5,10 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <mutex>
-#include <thread>
 
 #include "absl/strings/str_split.h"
 #include "tessera/base/fork.h"
@@ -26,17 +27,26 @@ struct Spawned {
   }
 
   ~Spawned() {
-    if (!process.forked()) Stop(std::chrono::seconds(30));
+    if (process.forked() || WaitForAll()) return;
+    std::fputs("tessera: a spawned rank has failed. Its output is above.\n", stderr);
+    std::fflush(nullptr);
+    std::_Exit(1);
   }
 
-  void Stop(std::chrono::seconds grace) {
-    const auto deadline = std::chrono::steady_clock::now() + grace;
+  // Whether all have succeeded.
+  bool WaitForAll() {
+    bool succeeded = true;
     for (const pid_t pid : std::exchange(pids, {})) {
-      while (waitpid(pid, nullptr, WNOHANG) == 0) {
-        if (std::chrono::steady_clock::now() >= deadline) kill(pid, SIGKILL);
-        std::this_thread::sleep_for(std::chrono::milliseconds(5));
-      }
+      int status = 0;
+      while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
+      succeeded &= status == 0;
     }
+    return succeeded;
+  }
+
+  void Stop() {
+    for (const pid_t pid : pids) kill(pid, SIGKILL);
+    WaitForAll();
     cluster.reset();
   }
 
@@ -87,10 +97,17 @@ absl::StatusOr<Environment> JobEnvironment(int ranks_here, int hosts) {
 
 }  // namespace
 
-absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts) {
+absl::StatusOr<Cluster> OwnCluster() {
   Spawned& spawned = Spawned::Get();
   const std::lock_guard lock(spawned.mutex);
-  if (spawned.cluster) return *spawned.cluster;
+  return spawned.cluster ? *spawned.cluster : DetectCluster();
+}
+
+absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts) {
+  TESSERA_ASSIGN_OR_RETURN(const Cluster present, OwnCluster());
+  if (present.world_size > 1 || (ranks_here == 1 && hosts == 1)) return present;
+  Spawned& spawned = Spawned::Get();
+  const std::lock_guard lock(spawned.mutex);
   TESSERA_ASSIGN_OR_RETURN(Environment environment, JobEnvironment(ranks_here, hosts));
   environment["RANK"] = environment["LOCAL_RANK"] = "0";
   TESSERA_ASSIGN_OR_RETURN(const Cluster host, DetectCluster(environment, ""));
@@ -102,7 +119,7 @@ absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts) {
   TESSERA_ASSIGN_OR_RETURN(const Cluster own, DetectCluster(become(0), ""));
   for (int local = 1; local < ranks_here; ++local) {
     const absl::StatusOr<pid_t> pid = StartCopy(become(local));
-    if (!pid.ok()) return spawned.Stop({}), pid.status();
+    if (!pid.ok()) return spawned.Stop(), pid.status();
     spawned.pids.push_back(*pid);
   }
   return spawned.cluster.emplace(own);
@@ -111,7 +128,7 @@ absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts) {
 void StopSpawnedRanks() {
   Spawned& spawned = Spawned::Get();
   const std::lock_guard lock(spawned.mutex);
-  spawned.Stop({});
+  spawned.Stop();
 }
 
 }  // namespace tessera::internal

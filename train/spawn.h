@@ -4,9 +4,12 @@
 
 namespace tessera::internal {
 
+// The job that this process has spawned, or else the detected one.
+absl::StatusOr<Cluster> OwnCluster();
+
 // Starts this program again, with its own arguments, so that there are `ranks_here` of it on this
-// host. That happens once in a process: later calls give the same job. Across hosts, it reads
-// NODE_RANK, MASTER_ADDR and MASTER_PORT. At exit, the process waits for those that it started.
+// host, unless it is in a job already. Across hosts, it reads NODE_RANK, MASTER_ADDR and
+// MASTER_PORT. At exit, the process waits for those that it started, and fails if one has.
 absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts);
 
 // For when the job cannot begin.

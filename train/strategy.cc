@@ -183,7 +183,7 @@ absl::Status Strategy::SetUp(const Module& model) {
   TESSERA_RETURN_IF_ERROR(TearDown());
   internal::StrategyState& s = *state_;
   const auto make_group = s.layout.processes > 1 ? Group::World : Group::Create;
-  TESSERA_ASSIGN_OR_RETURN(s.group, make_group(*s.context, devices(), kDefaultCollectiveTimeout));
+  TESSERA_ASSIGN_OR_RETURN(s.group, make_group(*s.context, devices(), s.options.timeout));
   s.model = model;
   s.optimizers.clear(), s.trained.clear(), s.scaler.reset();
   if (s.precision.mixed == DType::kFloat16) s.scaler.emplace();

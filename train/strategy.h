@@ -28,6 +28,8 @@ struct StrategyOptions {
   uint64_t seed = 0;
   // Gradients are reduced in buckets of about this size, while the backward pass runs.
   int64_t bucket_bytes = MiB(8);
+  // How long a replica waits for the others, also while rank 0 saves.
+  std::chrono::milliseconds timeout = std::chrono::minutes(10);
   // By default, DetectCluster's.
   std::optional<Cluster> cluster{};
 };
@@ -72,8 +74,8 @@ class Strategy {
   // Rank 0 writes it, whole or not at all. Saving changes nothing.
   using Notes = std::map<std::string, std::string>;
   absl::Status Save(const std::string& path, const Notes& notes = {});
-  // After SetUp, on any layout. Attached optimizers get their state; if there are none, the saved
-  // ones are attached. If the file does not fit, nothing changes.
+  // After SetUp, on any layout. Attached optimizers get the saved state and settings; if there are
+  // none, the saved ones are attached. If the file does not fit, nothing changes.
   absl::StatusOr<Notes> Load(const std::string& path);
 
   internal::StrategyState& state() const { return *state_; }

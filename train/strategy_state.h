@@ -25,7 +25,8 @@ inline constexpr uint64_t kReplicaSeeds = 1;
 
 struct StrategyState {
   absl::Status CheckSetUp() const;
-  // Every process's text, in rank order.
+  // Every process's, in rank order.
+  absl::StatusOr<std::vector<int64_t>> GatherNumbers(int64_t own) const;
   absl::StatusOr<std::vector<std::string>> GatherTexts(const std::string& own) const;
   // The first error of any process.
   absl::Status Agree(const absl::Status& own) const;

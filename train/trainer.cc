@@ -8,6 +8,7 @@
 #include "tessera/train/guarded.h"
 #include "tessera/train/loop.h"
 #include "tessera/train/progress_bar.h"
+#include "tessera/train/strategy_state.h"
 
 namespace tessera {
 namespace {
@@ -61,6 +62,12 @@ void Resolve(TrainerOptions& o) {
   o.enable_checkpointing = false;
 }
 
+absl::Status CheckIdle(const Strategy& strategy) {
+  if (!strategy.state().on_devices) return absl::OkStatus();
+  return internal::Refused(
+      "This Trainer is in Fit already. To validate during it, pass Fit a second Loader.");
+}
+
 // Runs `work` with the model on its devices.
 absl::Status WithModel(Strategy& strategy, const Module& model,
                        absl::FunctionRef<absl::Status()> work) {
@@ -86,6 +93,7 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Context& context, Train
 
 absl::Status Trainer::FitAny(const internal::AnyModel& model, const internal::AnyLoader& training,
                              const internal::AnyLoader* validation) {
+  TESSERA_RETURN_IF_ERROR(CheckIdle(*strategy_));
   std::vector<std::shared_ptr<Callback>> callbacks = options_.callbacks;
   if (options_.enable_progress_bar && strategy_->first_rank() == 0 && isatty(STDERR_FILENO) != 0) {
     callbacks.push_back(internal::MakeProgressBar());
@@ -100,26 +108,41 @@ absl::Status Trainer::FitAny(const internal::AnyModel& model, const internal::An
 
 absl::StatusOr<Scalars> Trainer::ValidateAny(const internal::AnyModel& model,
                                              const internal::AnyLoader& validation) {
+  TESSERA_RETURN_IF_ERROR(CheckIdle(*strategy_));
   // Setting up anew would drop the optimizer's state, which SaveCheckpoint may still need.
   TESSERA_ASSIGN_OR_RETURN(std::unique_ptr<Strategy> strategy,
                            Strategy::Create(context_, options_.strategy));
   Trainer apart(context_, options_, std::move(strategy));
+  // Validating in another precision must not round the weights for good.
+  std::vector<std::pair<Parameter, Tensor>> originals;
+  for (const auto& [name, parameter] : model.parameters()) {
+    if (!parameter.has_value() ||
+        parameter.variable().dtype() == apart.strategy().precision().parameters)
+      continue;
+    originals.emplace_back(parameter, parameter.Read());
+  }
   Scalars means;
-  TESSERA_RETURN_IF_ERROR(WithModel(apart.strategy(), model, [&] {
+  absl::Status status = WithModel(apart.strategy(), model, [&] {
     TESSERA_ASSIGN_OR_RETURN(means,
                              internal::Loop(apart, model, options_.callbacks).Validate(validation));
     return absl::OkStatus();
-  }));
+  });
+  for (const auto& [parameter, value] : originals) {
+    status.Update(parameter.MoveTo(context_, {"CPU:0"}, value.dtype()));
+    status.Update(parameter.Assign(value));
+  }
+  TESSERA_RETURN_IF_ERROR(status);
   return means;
 }
 
 absl::Status Trainer::SaveCheckpoint(const std::string& path) {
-  return strategy_->Save(path, {{"epoch", absl::StrCat(progress_.epoch)},
-                                {"step", absl::StrCat(progress_.step)},
-                                {"batch", absl::StrCat(progress_.batch)},
-                                {"rows_per_batch", absl::StrCat(rows_per_batch_)},
-                                {"data_seed", absl::StrCat(data_seed_)},
-                                {"run", std::filesystem::path(run_dir_).filename()}});
+  return strategy_->Save(path,
+                         {{"epoch", absl::StrCat(progress_.epoch + (epoch_is_ending_ ? 1 : 0))},
+                          {"step", absl::StrCat(progress_.step)},
+                          {"batch", absl::StrCat(epoch_is_ending_ ? 0 : progress_.batch)},
+                          {"rows_per_batch", absl::StrCat(rows_per_batch_)},
+                          {"data_seed", absl::StrCat(data_seed_)},
+                          {"run", std::filesystem::path(run_dir_).filename()}});
 }
 
 }  // namespace tessera

@@ -75,7 +75,7 @@ class Trainer {
                    const Loader<Batch>& validation) {
     return FitAny(model, training, &validation);
   }
-  // Every process gets the means over all rows.
+  // Every process gets the means over all rows. It logs nothing.
   template <typename Batch>
   absl::StatusOr<Scalars> Validate(const Model<Batch>& model, const Loader<Batch>& validation) {
     return ValidateAny(model, validation);
@@ -110,6 +110,7 @@ class Trainer {
   // With the epoch and the batch, these are the loader's state.
   uint64_t data_seed_ = 0;
   int64_t rows_per_batch_ = 0;  // Over all replicas.
+  bool epoch_is_ending_ = false;
   bool stop_requested_ = false;
 };
 

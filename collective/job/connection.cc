@@ -3,9 +3,11 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <memory>
@@ -17,6 +19,19 @@ namespace {
 
 // A peer that lets this much pile up is not reading.
 constexpr size_t kMostUnsent = size_t{64} << 20;
+
+std::atomic<bool> is_open_socket[1 << 14];
+
+void MarkOpen(int descriptor, bool is_open) {
+  if (descriptor >= 0 && descriptor < std::ssize(is_open_socket))
+    is_open_socket[descriptor] = is_open;
+}
+
+void CloseSockets() {
+  for (int descriptor = 0; descriptor < std::ssize(is_open_socket); ++descriptor) {
+    if (is_open_socket[descriptor] && is_open_socket[descriptor].exchange(false)) close(descriptor);
+  }
+}
 
 template <typename T>
 void SetOption(const Socket& socket, int level, int option, T value) {
@@ -58,7 +73,13 @@ absl::Status FromWire(const wire::Status& status) {
   return {static_cast<absl::StatusCode>(status.code()), status.message()};
 }
 
+Socket::Socket(int descriptor) : descriptor_(descriptor) {
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, CloseSockets);
+  MarkOpen(descriptor_, true);
+}
+
 Socket::~Socket() {
+  MarkOpen(descriptor_, false);
   if (descriptor_ >= 0) close(descriptor_);
 }
 

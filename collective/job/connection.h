@@ -19,9 +19,10 @@ inline constexpr auto kHeartbeat = std::chrono::milliseconds(200);
 void ToWire(const absl::Status& status, wire::Status& out);
 absl::Status FromWire(const wire::Status& status);
 
+// A forked child closes its copy, which would hide its parent's death from the peers.
 class Socket {
  public:
-  explicit Socket(int descriptor = -1) : descriptor_(descriptor) {}
+  explicit Socket(int descriptor);
   Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   ~Socket();
   int descriptor() const { return descriptor_; }

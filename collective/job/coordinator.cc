@@ -156,6 +156,8 @@ absl::Status Coordinator::Admit(Client& client, const wire::Hello& hello) {
                  " already. Give each job its own TESSERA_PORT.");
   }
   client.rank = hello.rank();
+  for (const wire::DeviceCount& devices : hello.devices())
+    client.device_counts[devices.type()] = devices.count();
   return absl::OkStatus();
 }
 
@@ -192,7 +194,9 @@ absl::Status Coordinator::Handle(Client& client, wire::Message& message, Verdict
     TESSERA_ASSIGN_OR_RETURN(std::shared_ptr<Arrival> arrival,
                              ReadArrival(message.arrive(), client.rank));
     next_expiry_ = std::min(next_expiry_, Clock::now() + arrival->request.timeout);
-    if (!first_loss_.ok() && arrival->request.group_key >= kFirstWorldKey) {
+    const int64_t key = arrival->request.group_key;
+    if (!first_loss_.ok() && !matcher_.IsAborted(key) &&
+        (key >= kFirstWorldKey || !CanFill(arrival->request.group_size, arrival->device_type))) {
       verdicts.push_back({first_loss_, {std::move(arrival)}});
     } else {
       matcher_.Join(std::move(arrival), Clock::now(), verdicts);
@@ -209,7 +213,7 @@ absl::Status Coordinator::Handle(Client& client, wire::Message& message, Verdict
   } else if (message.has_abort()) {
     matcher_.Abort(message.abort().group_key(),
                    At(absl::StrCat("rank ", client.rank), FromWire(message.abort().cause())),
-                   Clock::now(), verdicts);
+                   verdicts);
   } else if (message.has_forget_group()) {
     matcher_.Forget(message.forget_group());
   } else if (message.has_bye()) {
@@ -226,11 +230,24 @@ void Coordinator::Lose(Client& client, std::string_view how, Verdicts& verdicts)
   const absl::Status cause = Error(absl::StatusCode::kUnavailable, "rank ", client.rank, " ", how,
                                    ". Restart the job, or go on with a group without it.");
   first_loss_.Update(cause);
-  matcher_.Lose(client.rank, cause, verdicts);
+  // One that died may have been about to join any group. One that left meant to join none.
+  const auto may_need_it = [&](int size, const std::string& type) {
+    return !client.has_left || !CanFill(size, type);
+  };
+  matcher_.Lose(client.rank, cause, may_need_it, verdicts);
   // One that leaves in good order finishes its transfers first.
   for (const auto& [channel, ranks] : std::map(channels_)) {
     if (!client.has_left && ranks.contains(client.rank)) BreakChannel(channel, cause);
   }
+}
+
+bool Coordinator::CanFill(int group_size, const std::string& device_type) const {
+  int64_t devices = 0;
+  for (const auto& [rank, client] : ranks_) {
+    const auto own = client->device_counts.find(device_type);
+    if (!client->has_left && own != client->device_counts.end()) devices += own->second;
+  }
+  return devices >= group_size;
 }
 
 void Coordinator::BreakChannel(int64_t channel, const absl::Status& cause) {

@@ -25,6 +25,7 @@ class Coordinator {
     Connection connection;
     Clock::time_point since = Clock::now();
     int rank = -1;
+    std::map<std::string, int> device_counts{};
     bool has_left = false;
     bool dropped = false;
   };
@@ -36,6 +37,8 @@ class Coordinator {
   void StartOrGiveUp();
   absl::Status Handle(Client& client, wire::Message& message, Verdicts& verdicts);
   void Lose(Client& client, std::string_view how, Verdicts& verdicts);
+  // Whether the ranks that remain have that many devices of a type.
+  bool CanFill(int group_size, const std::string& device_type) const;
   void BreakChannel(int64_t channel, const absl::Status& cause);
   void Announce(const Verdict& verdict);
   void Send(int rank, const wire::Message& message);

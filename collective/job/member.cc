@@ -138,8 +138,11 @@ void ToWire(const Call& call, int64_t ticket, wire::Arrive& out) {
 
 class Member final : public Job {
  public:
-  Member(const Cluster& cluster, const JoinOptions& options, Rendezvous& rendezvous)
-      : Job(cluster), options_(options), rendezvous_(rendezvous) {}
+  Member(const Cluster& cluster, const JoinOptions& options, Runtime& runtime)
+      : Job(cluster),
+        options_(options),
+        runtime_(runtime),
+        rendezvous_(runtime.Get<Rendezvous>()) {}
 
   absl::Status Join() {
     const std::string place =
@@ -230,6 +233,13 @@ class Member final : public Job {
     hello.set_token(cluster.token);
     hello.set_rank(cluster.rank);
     hello.set_world_size(cluster.world_size);
+    std::map<std::string, int> counts;
+    for (const DeviceRef& device : runtime_.devices()) ++counts[device->type()];
+    for (const auto& [type, count] : counts) {
+      wire::DeviceCount& devices = *hello.add_devices();
+      devices.set_type(type);
+      devices.set_count(count);
+    }
     line_->Send(message);
     while (Clock::now() < deadline + std::chrono::seconds(1)) {
       std::vector<wire::Message> messages;
@@ -319,6 +329,7 @@ class Member final : public Job {
   }
 
   const JoinOptions options_;
+  Runtime& runtime_;
   Rendezvous& rendezvous_;
   std::optional<Coordinator> coordinator_;
   std::optional<Line> line_;
@@ -355,7 +366,7 @@ absl::Status JoinJob(Context& context, const Cluster& cluster, const JoinOptions
   auto& rendezvous = runtime->Get<internal::Rendezvous>();
   if (rendezvous.job() != nullptr)
     return internal::Refused("This Context has joined a job already. Use a new one.");
-  auto member = std::make_unique<internal::Member>(cluster, options, rendezvous);
+  auto member = std::make_unique<internal::Member>(cluster, options, *runtime);
   try {
     TESSERA_RETURN_IF_ERROR(member->Join());
   } catch (const std::system_error&) {

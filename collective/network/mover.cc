@@ -42,7 +42,7 @@ class PeersUntil final : public Peers {
   const Clock::time_point start_ = Clock::now();
 };
 
-absl::Status Run(const Move& move, const Calls& calls) {
+absl::Status Run(const Move& move, const Calls& calls, absl::Status& agreed) {
   Channel& channel = *move.channel;
   PeersUntil peers(channel, calls[0]->request.timeout);
   TESSERA_RETURN_IF_ERROR(peers.Check());
@@ -59,7 +59,8 @@ absl::Status Run(const Move& move, const Calls& calls) {
                                                     ? ConnectNccl(nodes, peers)
                                                     : ConnectUcc(nodes, move.spans_hosts, peers));
   }
-  return RunBetweenNodes(calls, route, nodes.first, move.source_rank, *channel.transport, peers);
+  return RunBetweenNodes(calls, route, nodes.first, move.source_rank, *channel.transport, peers,
+                         agreed);
 }
 
 }  // namespace
@@ -86,12 +87,12 @@ void Mover::Carry(Move& move) {
   if (runtime.log_placement)
     runtime.Log(
         absl::StrCat(NameOf(calls[0]->request.collective), " goes through ", move.route.name()));
-  absl::Status status = Run(move, calls);
-  if (!status.ok()) {
-    status = move.channel->Break(status);
+  absl::Status outcome;
+  if (const absl::Status broken = Run(move, calls, outcome); !broken.ok()) {
+    outcome = move.channel->Break(broken);
     move.channel->transport = nullptr;  // This ends what is still running of it.
   }
-  for (Call* call : calls) call->Finish(status);
+  for (Call* call : calls) call->Finish(outcome);
 }
 
 }  // namespace tessera::internal

@@ -1,6 +1,7 @@
 #include "tessera/collective/network/staging.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "tessera/ops/families.h"
 #include "tessera/runtime/transfer.h"
@@ -106,17 +107,23 @@ class NodePart {
   std::vector<char> host_received_;
 };
 
-absl::Status RunOne(const Calls& calls, size_t index, const Route& route, int first_node,
-                    int source_rank, Transport& transport, Peers& peers) {
+// One tensor of a collective, on all of this process's nodes.
+struct Staged {
+  Exchange exchange;
+  std::vector<NodePart> parts;
+};
+
+absl::Status Stage(const Calls& calls, size_t index, const Route& route, int first_node,
+                   int source_rank, Staged& staged) {
   const Terms& terms = calls[0]->request;
-  Exchange exchange = {terms.collective, terms.merge, {}, 0, 0, 0, {}};
+  Exchange& exchange = staged.exchange = {terms.collective, terms.merge, {}, 0, 0, 0, {}};
   for (; source_rank >= route.sizes[exchange.root]; ++exchange.root)
     source_rank -= route.sizes[exchange.root];
-  std::vector<NodePart> parts;
   for (size_t done = 0; done < calls.size();) {
-    const int node = first_node + static_cast<int>(parts.size());
-    NodePart& part = parts.emplace_back(absl::MakeConstSpan(calls).subspan(done, route.sizes[node]),
-                                        index, static_cast<int>(route.nodes.size()));
+    const int node = first_node + static_cast<int>(staged.parts.size());
+    NodePart& part =
+        staged.parts.emplace_back(absl::MakeConstSpan(calls).subspan(done, route.sizes[node]),
+                                  index, static_cast<int>(route.nodes.size()));
     done += route.sizes[node];
     TESSERA_ASSIGN_OR_RETURN(
         exchange.buffers.emplace_back(),
@@ -126,30 +133,64 @@ absl::Status RunOne(const Calls& calls, size_t index, const Route& route, int fi
     exchange.send_count =
         part.sent().is_null() ? exchange.receive_count : part.sent().shape().num_elements();
   }
-  TESSERA_RETURN_IF_ERROR(transport.Run(exchange, peers));
-  for (NodePart& part : parts) TESSERA_RETURN_IF_ERROR(part.Deliver());
+  return absl::OkStatus();
+}
+
+// Whether any process does more than hand its members' own buffers to the transport.
+bool NeedsStaging(const Call& call, const Route& route) {
+  return std::ranges::max(route.sizes) > 1 || call.request.final == FinalOp::kDiv ||
+         (route.kind == Route::Kind::kUcc && !call.device->is_cpu()) ||
+         std::ranges::any_of(call.inputs,
+                             [](const TensorType& type) { return SizeOf(type.dtype) == 2; });
+}
+
+// Sets `agreed` to the first of all processes' errors.
+absl::Status Agree(const absl::Status& own, int process, Peers& peers, absl::Status& agreed) {
+  const std::string text = absl::StrCat(std::string(1, static_cast<char>(own.code())), "rank ",
+                                        process, ": ", own.message());
+  TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> texts,
+                           peers.Exchange(own.ok() ? "" : text));
+  for (const std::string& each : texts) {
+    if (!each.empty()) agreed.Update({static_cast<absl::StatusCode>(each[0]), each.substr(1)});
+  }
   return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status RunBetweenNodes(const Calls& calls, const Route& route, int first_node,
-                             int source_rank, Transport& transport, Peers& peers) {
+                             int source_rank, Transport& transport, Peers& peers,
+                             absl::Status& agreed) {
   const Collective collective = calls[0]->request.collective;
   if (collective != Collective::kAllReduce && collective < Collective::kBroadcast &&
       std::ranges::min(route.sizes) != std::ranges::max(route.sizes)) {
-    return Error(absl::StatusCode::kUnimplemented,
-                 "its processes or cards have unequal numbers of ",
-                 "members. Give each the same number, or use AllReduce or Broadcast.");
+    agreed = absl::UnimplementedError(
+        "its processes or cards have unequal numbers of members. Give each the same number, or use "
+        "AllReduce or Broadcast.");
+    return absl::OkStatus();
   }
-  for (size_t i = 0; i < calls[0]->operands.size(); ++i) {
+  const auto agree = [&](const absl::Status& own) {
+    return Agree(own, route.nodes[first_node].process, peers, agreed);
+  };
+  absl::Status own;
+  if (collective == Collective::kBarrier) {
+    // Every member has arrived, but their devices must have got that far too.
+    for (Call* call : calls) own.Update(call->device->stream().Synchronize());
+    return agree(own);
+  }
+  std::deque<Staged> tensors;
+  for (size_t i = 0; own.ok() && i < calls[0]->operands.size(); ++i) {
     if (calls[0]->results[i].shape().num_elements() == 0) continue;
-    TESSERA_RETURN_IF_ERROR(RunOne(calls, i, route, first_node, source_rank, transport, peers));
+    own = Stage(calls, i, route, first_node, source_rank, tensors.emplace_back());
   }
-  if (collective != Collective::kBarrier) return absl::OkStatus();
-  // Every member has arrived, but their devices must have got that far too.
-  for (Call* call : calls) TESSERA_RETURN_IF_ERROR(call->device->stream().Synchronize());
-  return peers.Exchange("").status();
+  const bool stages = NeedsStaging(*calls[0], route);
+  TESSERA_RETURN_IF_ERROR(stages ? agree(own) : own);
+  if (!agreed.ok()) return absl::OkStatus();
+  for (Staged& staged : tensors) {
+    TESSERA_RETURN_IF_ERROR(transport.Run(staged.exchange, peers));
+    for (NodePart& part : staged.parts) own.Update(part.Deliver());
+  }
+  return stages ? agree(own) : own;
 }
 
 }  // namespace tessera::internal

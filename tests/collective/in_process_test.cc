@@ -207,6 +207,30 @@ TEST_P(Collectives, AnAbsentMemberAnAbortOrAClosedContextEndsTheWait) {
   for (const Tensor& result : waiting) EXPECT_FAILS(result, kCancelled, "destroyed");
 }
 
+TEST_P(Collectives, CallsStayInStepAfterATimeout) {
+  SplitEvenly(2);
+  const auto call = [&](int member, int value, std::chrono::milliseconds timeout = 60s,
+                        int instance = 0) {
+    return AllReduce(On(member, value),
+                     {.group_size = 2, .instance_key = instance, .timeout = timeout});
+  };
+  for (const Tensor& early : {call(0, 1), call(0, 2, 50ms)}) EXPECT_FAILS(early, kDeadlineExceeded);
+  const Tensor elsewhere = call(1, 100, 60s, 1);
+  EXPECT_EQ(Values(call(0, 200, 60s, 1)), Doubles{300});
+  const Tensor third = call(0, 3);
+  for (const int late : {10, 20}) EXPECT_FAILS(call(1, late), kDeadlineExceeded, "already failed");
+  EXPECT_EQ(Values(call(1, 30)), Doubles{33});
+}
+
+TEST_P(Collectives, AnAbortReachesACallWhoseInputIsPending) {
+  SplitEvenly(2);
+  const Tensor held =
+      AllReduce(AllReduce(On(0, 1), {.group_size = 2}), {.group_size = 1, .group_key = 8});
+  ASSERT_OK(AbortGroup(*context_, 8, "enough"));
+  EXPECT_OK(AllReduce(On(1, 1), {.group_size = 2}));
+  EXPECT_FAILS(held, kAborted, "enough");
+}
+
 TEST_P(Collectives, AGroupRefusesStrangers) {
   SplitEvenly(3);
   EXPECT_FAILS(MakeGroup(2).AllReduce(On(2, 1)), kInvalidArgument, "not in the Group");

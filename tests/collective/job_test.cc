@@ -134,6 +134,12 @@ TEST_P(Jobs, DisagreementsAndFailedMembersFailEveryRank) {
     const Tensor hog = Occupy(0, odd ? MiB(511) : 1);
     EXPECT_FAILS(world.AllReduce(Occupy(0, MiB(1))), kResourceExhausted, "out of memory");
   }
+  // The input and the result fit, but not what dividing needs before or after the transfer.
+  for (const int64_t room : {10, 14}) {
+    const Tensor hog = Occupy(0, odd ? MiB(512 - room) : 1);
+    EXPECT_FAILS(world.AllReduce(Fill({1 << 20}, 1), MergeOp::kAdd, FinalOp::kDiv),
+                 kResourceExhausted, "rank 1");
+  }
   EXPECT_EQ(Values(world.AllReduce(Constant(1))), Doubles{2});
 }
 
@@ -163,6 +169,30 @@ TEST_P(Jobs, APeerKilledBeforeTheCollectiveIsNoticedAtOnce) {
   // Neither the silence nor the timeout could end this with these words.
   EXPECT_FAILS(world.AllReduce(Constant(1)), kUnavailable, "rank 2", "died");
   ExpectANewGroupWorks(2);
+}
+
+TEST_P(Jobs, APeerKilledBeforeAKeysFirstUseIsNoticedThoughItsChildLives) {
+  silence_ = 2s;  // Sooner than the child ends, and with other words.
+  if (!IsRankOf(2, 1, 1)) return;
+  if (rank() == 1) {
+    if (fork() == 0) sleep(3), _exit(0);
+    raise(SIGKILL);
+  }
+  for (const int key : {1, 2}) {
+    EXPECT_FAILS(AllReduce(Constant(1), {.group_size = 2, .group_key = key}), kUnavailable,
+                 "rank 1", "died");
+  }
+}
+
+TEST_P(Jobs, ARankThatLeavesDisturbsNoGroupWithoutIt) {
+  if (!IsRankOf(3)) return;
+  const Group world = World();
+  const AllReduceOptions pair = {.group_size = 2};
+  const Tensor early = rank() == 0 ? AllReduce(Constant(1), pair) : Tensor();
+  ASSERT_OK(world.Barrier());
+  if (rank() == 2) return;
+  EXPECT_FAILS(world.Barrier(), kUnavailable, "rank 2");
+  EXPECT_EQ(Values(rank() == 0 ? early : AllReduce(Constant(1), pair)), Doubles{2});
 }
 
 TEST_P(Jobs, APeerKilledDuringTheCollectiveGivesNoWrongResult) {

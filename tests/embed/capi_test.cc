@@ -103,6 +103,24 @@ TEST_F(CAbi, WrapsInjectsAndProfiles) {
   tessera_fault_free(fault), tessera_profiler_free(profiler);
 }
 
+TEST_F(CAbi, JoinsTheJobThatLaunchedIt) {
+  if (std::getenv("WORLD_SIZE") == nullptr) {
+    const std::string port = "TESSERA_PORT=" + std::to_string(tessera::FreePort());
+    const auto start = [&](const std::string& rank) {
+      return tessera::StartThisTest(
+          {port, "TESSERA_LAUNCHER=tessera", "WORLD_SIZE=2", "RANK=" + rank, "LOCAL_RANK=" + rank});
+    };
+    for (const tessera::Process& rank : {start("0"), start("1")}) tessera::ExpectToPass(rank);
+    return;
+  }
+  int32_t rank = 0;
+  tessera_collective_options options = {};
+  options.size = sizeof(options);
+  ASSERT_OK(Taken(tessera_join_job(context_, &rank, &options.group_size)));
+  ASSERT_OK(Taken(tessera_collective(context_, x_, &options, &out_)));
+  EXPECT_THAT(ReadAndFree(out_), testing::ElementsAre(2, 4, 6, 8));
+}
+
 // Calls a function with zero for every argument.
 template <typename... Parameters>
 void ExpectToRefuseNulls(tessera_status* (*function)(Parameters...)) {

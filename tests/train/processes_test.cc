@@ -40,7 +40,8 @@ class Processes : public TrainTest {
     EXPECT_EQ(trainer_->strategy().world_size(), 2);
     EXPECT_EQ(logger->logged.size(), rank == 0 ? 4 : 0);
     if (rank == 0) {
-      EXPECT_GT(logger->logged[2]["rank 1/" + Name(on_cpu() ? 0 : 1) + "/allocation.all.current"],
+      EXPECT_GT(logger->logged[2]["rank 1/" + Name(on_cpu() || options.strategy.num_nodes ? 0 : 1) +
+                                  "/allocation.all.current"],
                 0);
     }
 
@@ -59,11 +60,12 @@ class Processes : public TrainTest {
     EXPECT_EQ(Contents(root_ + "/rank0"), Contents(root_ + "/rank1"));
   }
 
-  void RunTwoRanks() const {
+  // `place` is LOCAL_RANK for ranks of one host, and GROUP_RANK for a host each.
+  void RunTwoRanks(const std::string& place = "LOCAL_RANK") const {
     const std::string port = "TESSERA_PORT=" + std::to_string(FreePort());
     const auto start = [&](const std::string& rank) {
       return StartCopy({port, "TORCHELASTIC_RUN_ID=1", "WORLD_SIZE=2", "RANK=" + rank,
-                        "LOCAL_RANK=" + rank, "NCCL_HOSTID=" + rank});
+                        "LOCAL_RANK=0", place + "=" + rank, "NCCL_HOSTID=" + rank});
     };
     for (const Process& rank : {start("0"), start("1")}) ExpectToPass(rank);
   }
@@ -76,9 +78,18 @@ TEST_P(Processes, UnderALauncherMatchOneDevice) {
   ExpectEqualRanks();
 }
 
+TEST_P(Processes, OnTwoNodesMatchOneDevice) {
+  TrainerOptions options = On(1);
+  options.strategy.num_nodes = 2;
+  if (is_copy()) return ExpectToMatchOneDevice(options);
+  RunTwoRanks("GROUP_RANK");
+  ExpectEqualRanks();
+}
+
 TEST_P(Processes, ThatAreSpawnedMatchOneDevice) {
   TrainerOptions options = On(2);
   options.strategy.strategy = "ddp_spawn";
+  options.strategy.cluster = Cluster();  // Even so, the spawned ranks spawn none.
   if (is_copy()) return ExpectToMatchOneDevice(options);
   ExpectToPass(StartCopy());
   ExpectEqualRanks();
@@ -102,6 +113,11 @@ TEST_P(Processes, WithTheirOwnUnevenDataFinishEqualAndShareAFailure) {
   ASSERT_OK(trainer->Fit(model, own));
   EXPECT_EQ(trainer->progress().step, 10);
   ASSERT_OK(SaveWeights(model, root_ + "/rank" + std::to_string(rank)));
+  ASSERT_OK(trainer->SaveCheckpoint(root_ + "/first"));
+  ASSERT_OK(trainer->strategy().Save(root_ + "/second"));
+  options.resume_from = root_ + (rank == 0 ? "/first" : "/second");
+  EXPECT_FAILS(Trainer::Create(*context_, options).value()->Fit(Toy(), own), kFailedPrecondition,
+               "different checkpoints");
   if (rank == 1) model.on_step = [](const Rows&) { throw std::runtime_error("bad luck"); };
   EXPECT_THAT(trainer->Fit(model, own).message(), testing::HasSubstr("bad luck"));
 }

@@ -236,6 +236,72 @@ TEST_P(Options, LimitTheStepsTaken) {
       1);
 }
 
+struct Schedule : Callback {
+  absl::Status OnEpochStart(Trainer& trainer) override {
+    const Optimizer& optimizer = trainer.strategy().optimizers()[0];
+    return optimizer.SetLearningRate(optimizer.learning_rate() / 2);
+  }
+  absl::Status OnEpochEnd(Trainer& trainer) override {
+    calls += "e";
+    return trainer.SaveCheckpoint(trainer.run_dir() + "/epoch" +
+                                  std::to_string(trainer.progress().epoch));
+  }
+  void OnFitEnd(Trainer&, const absl::Status& outcome) override { calls += outcome.ToString(); }
+  std::string calls;
+};
+
+TEST_P(Options, AResumedRunRepeatsNoHook) {
+  const auto schedule = std::make_shared<Schedule>();
+  TrainerOptions options = On(1);
+  options.callbacks = {schedule};
+  const Toy unbroken;
+  ASSERT_OK(Fit(unbroken, options, 4));
+  options.max_steps = 11;
+  ASSERT_OK(Fit(Toy(), options, 4));
+  options.max_steps.reset();
+  for (const char* name : {"/run_1/last.safetensors", "/run_1/epoch0"}) {
+    options.resume_from = root_ + name;
+    schedule->calls.clear();
+    const Toy resumed;
+    ASSERT_OK(Fit(resumed, options, 4));
+    EXPECT_EQ(Weights(resumed), Weights(unbroken));
+    EXPECT_EQ(schedule->calls, "eOK");
+  }
+}
+
+TEST_P(Options, ValidateKeepsTheWeightsAndRefusesToInterruptFit) {
+  const Toy model;
+  const Loader rows(ToyRows(*context_, 4), {});
+  TrainerOptions options = On(1);
+  options.callbacks = {std::make_shared<AfterEachStep>([&](Trainer& trainer) {
+    EXPECT_FAILS(trainer.Validate(model, rows), kFailedPrecondition, "in Fit already");
+  })};
+  ASSERT_OK(Fit(model, options, 36));
+  const Doubles trained = Weights(model);
+  options.strategy.precision = "bf16-true";
+  EXPECT_THAT(Trainer::Create(*context_, options).value()->Validate(model, rows).value(),
+              Contains(Key("val_loss")));
+  EXPECT_EQ(Weights(model), trained);
+}
+
+TEST_P(Options, TheLossScaleGrowsAfter2000GoodSteps) {
+  const Toy model;
+  const auto strategy =
+      Strategy::Create(*context_, {.accelerator = "cpu", .precision = "16-mixed"}).value();
+  ASSERT_OK(strategy->SetUp(model));
+  ASSERT_OK(strategy->Attach(Sgd({model.parameters()[3]})));
+  for (int step = 1; step <= 2000; ++step) {
+    ASSERT_OK(strategy->Run([&](const Replica&) {
+      return strategy->Step({1}, [&](size_t) { return Sum(model.parameters()[3].parameter); });
+    }));
+    if (step < 1999) continue;
+    ASSERT_OK(strategy->Save(root_ + "/state"));
+    EXPECT_EQ(
+        Values(LoadSafetensors(*context_, root_ + "/state")->tensors.at("tessera/scaler/scale")),
+        Doubles{step == 2000 ? 131072.0 : 65536});
+  }
+}
+
 TEST_P(Options, OneSeedDecidesEverything) {
   const auto weights = [&](uint64_t seed) {
     const Toy model(0.5);
