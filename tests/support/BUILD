@@ -1,4 +1,4 @@
-load("//tools/rules:cc.bzl", "UNOPTIMIZED", "tessera_cc_library")
+load("//tools/rules:cc.bzl", "tessera_cc_library")
 load("//tools/rules:cuda.bzl", "cuda_library", "if_cuda")
 
 package(default_visibility = ["//tests:__subpackages__"])
@@ -10,7 +10,7 @@ tessera_cc_library(
         ["*.h"],
         exclude = ["probe_kernels.h"],
     ),
-    copts = UNOPTIMIZED,
+    flavour = "test",
     local_defines = if_cuda(["TESSERA_WITH_CUDA"]) + select({
         "//tools/rules:sanitized": ["TESSERA_SANITIZED=true"],
         "//conditions:default": ["TESSERA_SANITIZED=false"],

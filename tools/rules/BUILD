@@ -1,3 +1,6 @@
+load(":cc.bzl", "FLAVOURS")
+load(":pch.bzl", "precompiled_header")
+
 package(default_visibility = ["//visibility:public"])
 
 config_setting(
@@ -17,3 +20,9 @@ config_setting(
     name = "sanitized",
     define_values = {"tessera_sanitized": "yes"},
 )
+
+[precompiled_header(
+    name = flavour,
+    copts = copts,
+    deps = ["@tessera_env//:absl"] + (["@tessera_env//:gtest"] if flavour == "test" else []),
+) for flavour, copts in FLAVOURS.items()]

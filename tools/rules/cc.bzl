@@ -9,20 +9,32 @@ _COPTS = [
 ]
 
 # Optimizing test code triples its compile time and gains little.
-UNOPTIMIZED = ["-O0", "-U_FORTIFY_SOURCE"]
+_UNOPTIMIZED = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
 
-def tessera_cc_library(name, copts = [], **kwargs):
+# The ways to compile, each with a precompiled header of its name.
+FLAVOURS = {"optimized": _COPTS, "test": _UNOPTIMIZED, "unoptimized": _UNOPTIMIZED}
+
+def _copts(flavour):
+    return FLAVOURS[flavour] + ["-fpch-deps", "-include", "tessera_%s.h" % flavour]
+
+def _header(flavour):
+    return [Label("//tools/rules:" + flavour)]
+
+def tessera_cc_library(name, flavour = "optimized", copts = None, implementation_deps = [], **kwargs):
+    """A library. With `copts` of its own, it has no precompiled header."""
     native.cc_library(
         name = name,
-        copts = _COPTS + copts,
+        copts = _copts(flavour) if copts == None else _COPTS + copts,
+        implementation_deps = implementation_deps + (_header(flavour) if copts == None else []),
         include_prefix = "tessera",
         strip_include_prefix = "/",
         linkstatic = True,
         **kwargs
     )
 
-def tessera_cc_binary(name, optimize = True, **kwargs):
-    native.cc_binary(name = name, copts = _COPTS + ([] if optimize else UNOPTIMIZED), **kwargs)
+def tessera_cc_binary(name, deps, optimize = True, **kwargs):
+    flavour = "optimized" if optimize else "unoptimized"
+    native.cc_binary(name = name, copts = _copts(flavour), deps = deps + _header(flavour), **kwargs)
 
 def tessera_cc_test(name, srcs, deps = [], hdrs = [], size = "medium", **kwargs):
     """Defines a test, and its cases as the library `name`_cases for the GPU bundle."""
@@ -30,7 +42,7 @@ def tessera_cc_test(name, srcs, deps = [], hdrs = [], size = "medium", **kwargs)
         name = name + "_cases",
         srcs = srcs,
         hdrs = hdrs,
-        copts = UNOPTIMIZED,
+        flavour = "test",
         alwayslink = True,
         visibility = ["//tests:__subpackages__"],
         deps = deps + [Label("//tests/support")],
