@@ -96,7 +96,9 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
     std::string text;
     for (size_t id = 0; id < entries.size(); ++id) {
       Append(entries[id], id, tracks.at(entries[id].device), text);
-      if (text.size() > 1 << 16) file.Write(std::exchange(text, {}));
+      if (text.size() < 1 << 16) continue;
+      file.Write(text);
+      text.clear();
     }
     file.Write(text + "\n]}\n");
     return file.Commit();

@@ -45,10 +45,16 @@ def lightning_step(images: Any, steps: int = 3000) -> float:
     lightning = importlib.import_module("lightning.pytorch")
     warnings.filterwarnings("ignore")
     logging.disable(logging.WARNING)
-    module = lightning.LightningModule()
+
+    def training_step(self: Any, batch: Any, batch_idx: int) -> Any:
+        return nn.functional.mse_loss(self.net(batch), batch)
+
+    def configure_optimizers(self: Any) -> Any:
+        return torch.optim.Adam(self.parameters(), 1e-3, fused=True)
+
+    methods = {method.__name__: method for method in (training_step, configure_optimizers)}
+    module = type("Module", (lightning.LightningModule,), methods)()
     module.net = autoencoder()
-    module.training_step = lambda batch, _: nn.functional.mse_loss(module.net(batch), batch)
-    module.configure_optimizers = lambda: torch.optim.Adam(module.parameters(), 1e-3, fused=True)
     alone = importlib.import_module("lightning.pytorch.plugins.environments").LightningEnvironment()
     start = time.perf_counter()
     trainer = lightning.Trainer(max_epochs=1, barebones=True, devices=1, plugins=[alone])
