@@ -52,6 +52,7 @@ absl::Status Stepper::Step(const Replica& replica, Feed& feed, int64_t begin, in
     reported_.push_back({{}, rows});
   }
   // So the step is that of one batch of all these rows.
+  weights.reserve(reported_.size());
   for (const Reported& each : reported_) weights.push_back(each.rows / rows_in_job);
   auto [status, metrics] =
       traced_ && !weights.empty() ? ComputeTraced(weights) : Compute(batches_, weights);

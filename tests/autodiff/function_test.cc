@@ -195,6 +195,7 @@ TEST_P(Functions, ServeSeveralThreads) {
   const Function count([&](const Tensor& x) { return calls.AssignAdd(1).IgnoreError(), x + 1; });
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (int t = 0; t < 4; ++t) {
       threads.emplace_back([&, t] {
         for (int i = 0; i < 50; ++i) EXPECT_EQ(Values(count(On(0, t))), Doubles{t + 1.0});

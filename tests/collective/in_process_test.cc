@@ -246,6 +246,7 @@ TEST_P(Collectives, EightThreadsIssueInterleavedGroups) {
     context_ = std::make_unique<Context>(Emulated(1, GiB(1), 30));
   SplitEvenly(8);
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (int rank = 0; rank < 8; ++rank) {
     threads.emplace_back([this, rank] {
       for (int round = 0; round < 60; ++round) {

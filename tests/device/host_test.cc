@@ -53,6 +53,7 @@ TEST(HostLoad, ReportsWhatIsKnownAndNothingElse) {
 TEST(ThreadPool, CoversEachRangeOnceForConcurrentCallers) {
   ThreadPool pool(3, {});
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&] {
       for (int count = 1; count < 400; count += 7) {

@@ -11,8 +11,11 @@ _COPTS = [
 # Optimizing test code triples its compile time and gains little.
 _UNOPTIMIZED = _COPTS + ["-O0", "-U_FORTIFY_SOURCE"]
 
+# In a precompiled header, GCC 12 forgets the pragmas with which Abseil turns this warning off.
+_OPTIMIZED = _COPTS + ["-Wno-array-bounds"]
+
 # The ways to compile, each with a precompiled header of its name.
-FLAVOURS = {"optimized": _COPTS, "test": _UNOPTIMIZED, "unoptimized": _UNOPTIMIZED}
+FLAVOURS = {"optimized": _OPTIMIZED, "test": _UNOPTIMIZED, "unoptimized": _UNOPTIMIZED}
 
 def _copts(flavour):
     return FLAVOURS[flavour] + ["-fpch-deps", "-include", "tessera_%s.h" % flavour]
