@@ -336,6 +336,32 @@ TEST_P(Options, MistakesAreNamed) {
   EXPECT_FAILS(Fit(Toy(), On(1), 4, 0), kInvalidArgument, "no batch");
 }
 
+struct Tpus : Platform {
+  std::string type() const override { return "TPU"; }
+  absl::StatusOr<std::vector<PhysicalDevice>> Enumerate(bool) override {
+    return std::vector(2, PhysicalDevice{.memory_bytes = GiB(1)});
+  }
+  absl::StatusOr<Backend> Open(const PhysicalDevice& physical, const LogicalDevice&) override {
+    return MakeHostBackend(physical);
+  }
+  DeviceStats Telemetry(const PhysicalDevice&) override { return {{"avg. peak memory (MB)", 24}}; }
+};
+
+TEST(Accelerators, ARegisteredTypeTrainsAndReportsItsOwnStats) {
+  Context context({{MakeEmulatedPlatform({}), std::make_shared<Tpus>()}});
+  const auto logger = std::make_shared<Recording>();
+  const auto trainer =
+      Trainer::Create(context, {.strategy = {.accelerator = "tpu"},
+                                .max_steps = 1,
+                                .default_root_dir = WriteFile("tpu", "") + ".d",
+                                .loggers = {logger},
+                                .log_every_n_steps = 1,
+                                .callbacks = {std::make_shared<DeviceStatsMonitor>()}})
+          .value();
+  ASSERT_OK(trainer->Fit(Toy(), Loader(ToyRows(context, 2), {})));
+  EXPECT_EQ(logger->logged[1]["TPU:1/avg. peak memory (MB)"], 24);
+}
+
 TEST(Defaults, WithoutAGpuAreOneCpu) {
   Context context(Emulated(0));
   const auto trainer = Trainer::Create(context).value();
