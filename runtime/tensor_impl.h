@@ -46,7 +46,8 @@ struct TensorImpl : TensorView {
            block != nullptr && block->guards.empty() && rare == nullptr;
   }
 
-  std::atomic<int32_t> references = 1;
+  // Kept out of TensorView's padding, which a copy of the view reads.
+  alignas(8) std::atomic<int32_t> references = 1;
   std::atomic<State> state_ = State::kIssued;
   DeviceRef device;
   Block* block = nullptr;  // Owned.

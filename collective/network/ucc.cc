@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <thread>
 
 #include "tessera/base/shared_library.h"
@@ -66,6 +67,9 @@ class UccTransport final : public Transport {
                                 this,
                                 static_cast<uint32_t>(nodes.count),
                                 static_cast<uint32_t>(nodes.first)};
+    // UCC starts through global state, unguarded, and a process may have several contexts.
+    static std::mutex starting;
+    std::unique_lock lock(starting);
     ucc_lib_config_h library_config = nullptr;
     ucc_lib_h library = nullptr;
     ucc_lib_params_t library_params = {};
@@ -82,6 +86,7 @@ class UccTransport final : public Transport {
     TESSERA_UCC(ucc_context_config_read, library, nullptr, &config);
     TESSERA_UCC(ucc_context_create, library, &params, config, &context_);
     api_.ucc_context_config_release(config);
+    lock.unlock();
 
     ucc_team_params_t team = {};
     team.mask = UCC_TEAM_PARAM_FIELD_OOB | UCC_TEAM_PARAM_FIELD_EP | UCC_TEAM_PARAM_FIELD_EP_RANGE;

@@ -6,6 +6,8 @@ tessera_cc_test(
     srcs = glob(["*_test.cc"]),
     hdrs = ["toy.h"],
     data = ["format_1.safetensors"],
+    # A replay locks each of its variables, and ThreadSanitizer tracks at most 64 locks at once.
+    env = {"TSAN_OPTIONS": "detect_deadlocks=0"},
     deps = ["@tessera_env//:zlib"],
 )
 
