@@ -160,7 +160,12 @@ template <typename Op, typename... Rest>
   }
   if (result.is_null()) result = NewTensor(model->device.get(), dtype, model->shape);
   TensorImpl& out = *ImplOf(result);
-  absl::Status status = out.data == nullptr ? AllocateStorage(out, Op::kName) : absl::OkStatus();
+  absl::Status status;
+  // Straight from the pool, because a plain call has no instruments to ask.
+  if (out.data == nullptr && out.size() > 0) {
+    out.block = out.device->pool().Allocate(out.bytes(), Op::kName, status);
+    if (out.block != nullptr) out.data = out.block->address;
+  }
   if (status.ok() && out.device->is_cpu() && out.size() <= cpu::kSerialElements) {
     static const auto* const loops =
         cpu::ChooseMapLoops().Of(ListOf<Op>())[ListOf<Op>::template kIndexOf<Op>];
