@@ -42,7 +42,7 @@ std::string CacheKey(FlatArguments& arguments) {
     AppendBytes(signature, reinterpret_cast<uintptr_t>(variable.state().get()));
   }
   for (const Tensor& tensor : arguments.tensors) {
-    AppendBytes(signature, reinterpret_cast<uintptr_t>(ImplOf(tensor)->device.get()));
+    AppendBytes(signature, reinterpret_cast<uintptr_t>(DeviceOf(tensor)));
     AppendBytes(signature, tensor.dtype());
     AppendBytes(signature, tensor.shape().rank());
     for (const int64_t dim : tensor.shape().dims()) AppendBytes(signature, dim);

@@ -9,8 +9,6 @@ namespace {
 
 constexpr std::string_view kOwner = "a Function";
 
-bool IsIssued(const Tensor& tensor) { return ImplOf(tensor)->state() == State::kIssued; }
-
 }  // namespace
 
 Device* Program::DeviceOf(const Trace& trace) {

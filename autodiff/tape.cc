@@ -33,7 +33,6 @@ struct Watched {
 };
 
 bool IsFloating(const Tensor& tensor) { return kFloatingTypes.contains(tensor.dtype()); }
-Device* DeviceOf(const Tensor& tensor) { return ImplOf(tensor)->device.get(); }
 
 void AddTo(Tensor& sum, Tensor term) {
   if (term.is_null()) return;

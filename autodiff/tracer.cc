@@ -58,7 +58,7 @@ int Tracer::IdOf(const Tensor& tensor) {
 }
 
 Tensor Tracer::AddArgument(const Tensor& like) {
-  trace_->arguments.push_back(AddSymbol(ImplOf(like)->device.get(), like.dtype(), like.shape()));
+  trace_->arguments.push_back(AddSymbol(DeviceOf(like), like.dtype(), like.shape()));
   return trace_->values.back().tensor;
 }
 
@@ -88,7 +88,7 @@ void Tracer::Record(const OpDef& op, const Attrs& attrs, Inputs inputs,
                     absl::Span<const Tensor> outputs) {
   if (ImplOf(outputs[0])->state() == State::kFailed) return Fail(outputs[0]);
   const auto now = static_cast<int>(trace_->steps.size());
-  Trace::Step step = {&op, attrs, ImplOf(outputs[0])->device.get(), {}, {}, nullptr};
+  Trace::Step step = {&op, attrs, DeviceOf(outputs[0]), {}, {}, nullptr};
   for (const Tensor* input : inputs) {
     step.inputs.push_back(IdOf(*input));
     trace_->values[step.inputs.back()].last_use = now;
@@ -115,7 +115,7 @@ int Tracer::Copied(int id) {
 std::unique_ptr<Trace> Tracer::Finish(absl::Span<const Tensor> results, Tensor& failed) {
   if (this_thread.read_while_tracing) {
     failed_ = {};
-    Fail(trace_->values.empty() ? DeviceFor({}) : ImplOf(trace_->values[0].tensor)->device.get(),
+    Fail(trace_->values.empty() ? DeviceFor({}) : DeviceOf(trace_->values[0].tensor),
          SymbolicReadError());
   }
   // A replay may overwrite a variable in place. So nothing that outlives the steps may share an

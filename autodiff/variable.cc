@@ -48,8 +48,7 @@ absl::Status Update(const VariableRef& variable, const Compute& compute) {
 absl::Status AssignVariable(const VariableRef& variable, const Tensor& value) {
   // As an op, this checks the value's context and brings it over under the device policy.
   return Update(variable, [&](const auto&) {
-    const bool as_it_is = !value.is_null() &&
-                          ImplOf(value)->device.get() == variable->device.get() &&
+    const bool as_it_is = !value.is_null() && DeviceOf(value) == variable->device.get() &&
                           ImplOf(value)->state() != State::kSymbolic;
     return as_it_is ? value : Identity(value);
   });

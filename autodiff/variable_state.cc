@@ -7,12 +7,10 @@
 namespace tessera::internal {
 namespace {
 
-bool IsIssued(const Tensor& tensor) { return ImplOf(tensor)->state() == State::kIssued; }
-
 Tensor Checked(Tensor initial) {
   if (initial.is_null()) return FailedTensor(nullptr, NewFailure(nullptr, initial.status()));
   if (ImplOf(initial)->state() != State::kSymbolic) return initial;
-  Device* device = ImplOf(initial)->device.get();
+  Device* device = DeviceOf(initial);
   return FailedTensor(device,
                       NewFailure(device, Refused("A Variable was made from a value that is "
                                                  "being traced. Make it outside the Function.")));

@@ -61,6 +61,17 @@ void Pool::Guard(Block* block, std::shared_ptr<Event> event) {
   block->guards.push_back(std::move(event));
 }
 
+void Pool::FreeUncached(Block* block) {
+  TakeBack(block, block->is_small());
+  block->guards.empty() ? Recycle(block) : guarded_.push_back(block);
+}
+
+void Pool::Recycle(Block* block) {
+  if (block->size <= kLargestCached) return Cache(block);
+  CountInactive(block->is_small(), block->size);
+  arena_.Give(block);
+}
+
 // Hands every block that nothing can touch any more to the arena, where it merges.
 void Pool::Collect() {
   std::erase_if(guarded_, [&](Block* block) {
@@ -70,7 +81,7 @@ void Pool::Collect() {
   });
   for (Block*& head : cache_) {
     while (head != nullptr) {
-      CountCached<-1>(*head);
+      CountCached<-1>(head->size);
       arena_.Give(std::exchange(head, head->next_cached));
     }
   }
@@ -129,7 +140,7 @@ absl::StatusOr<Block*> Pool::Find(size_t size, bool may_wait) {
   return arena_.Take(size);
 }
 
-Block* Pool::AllocateUncached(size_t size, std::string_view owner, absl::Status& error) {
+absl::StatusOr<Block*> Pool::FindAtAnyCost(size_t size) {
   for (; !guarded_.empty() && DropDoneGuards(*guarded_.front()); guarded_.pop_front()) {
     Recycle(guarded_.front());
   }
@@ -145,7 +156,13 @@ Block* Pool::AllocateUncached(size_t size, std::string_view owner, absl::Status&
     Collect();
     block = Find(size, true);
   }
-  if (block.ok()) return *block;
+  return block;
+}
+
+Block* Pool::AllocateUncached(size_t bytes, size_t size, std::string_view owner,
+                              absl::Status& error) {
+  const absl::StatusOr<Block*> block = FindAtAnyCost(size);
+  if (block.ok()) return HandOut(*block, (*block)->is_small(), bytes, owner);
   error = At(name_, block.status());
   if (!absl::IsResourceExhausted(error)) return nullptr;
   ++stats_.ooms;

@@ -54,35 +54,19 @@ class Pool {
     const std::lock_guard lock(lock_);
     const size_t size = (bytes + kAlignment - 1) & ~(kAlignment - 1);
     Block* block = size <= kLargestCached ? cache_[size / kAlignment] : nullptr;
-    if (block != nullptr && IsWithinLimit(size)) [[likely]] {
-      cache_[size / kAlignment] = block->next_cached;
-      CountCached<-1>(*block);
-    } else if (block = AllocateUncached(size, owner, error); block == nullptr) {
-      return nullptr;
-    }
-    block->requested = bytes;
-    block->owner = owner;
-    const bool small = block->is_small();
-    stats_.Add(PoolStats::kAllocation, small, 1);
-    stats_.Add(PoolStats::kAllocatedBytes, small, static_cast<int64_t>(size));
-    stats_.Add(PoolStats::kRequestedBytes, small, static_cast<int64_t>(bytes));
-    stats_.Add(PoolStats::kActive, small, 1);
-    stats_.Add(PoolStats::kActiveBytes, small, static_cast<int64_t>(size));
-    return block;
+    if (block == nullptr || !IsWithinLimit(size)) [[unlikely]]
+      return AllocateUncached(bytes, size, owner, error);
+    cache_[size / kAlignment] = block->next_cached;
+    CountCached<-1>(size);
+    return HandOut(block, true, bytes, owner);
   }
 
   void Free(Block* block) {
     const std::lock_guard lock(lock_);
-    const bool small = block->is_small();
-    stats_.Subtract(PoolStats::kAllocation, small, 1);
-    stats_.Subtract(PoolStats::kAllocatedBytes, small, static_cast<int64_t>(block->size));
-    stats_.Subtract(PoolStats::kRequestedBytes, small, static_cast<int64_t>(block->requested));
-    block->requested = 0;
-    if (block->guards.empty()) [[likely]] {
-      Recycle(block);
-    } else {
-      guarded_.push_back(block);
-    }
+    if (block->size > kLargestCached || !block->guards.empty()) [[unlikely]]
+      return FreeUncached(block);
+    TakeBack(block, true);
+    Cache(block);
   }
 
   // Keeps `block` from reuse until `event`, on another stream, is done.
@@ -94,6 +78,10 @@ class Pool {
   size_t Headroom() {
     const std::lock_guard lock(lock_);
     return budget_.limit - stats_.current(PoolStats::kActiveBytes);
+  }
+  size_t limit() {
+    const std::lock_guard lock(lock_);
+    return budget_.limit;
   }
   PoolStats Stats();
   void ResetPeaks();
@@ -108,21 +96,49 @@ class Pool {
   }
 
   template <int kChange>
-  void CountCached(const Block& block) {
+  void CountCached(size_t size) {
     constexpr auto kCount = kChange > 0 ? &PoolStats::Add : &PoolStats::Subtract;
     (stats_.*kCount)(PoolStats::kInactiveSplit, true, 1);
-    (stats_.*kCount)(PoolStats::kInactiveSplitBytes, true, static_cast<int64_t>(block.size));
+    (stats_.*kCount)(PoolStats::kInactiveSplitBytes, true, static_cast<int64_t>(size));
   }
 
-  void Recycle(Block* block) {
-    stats_.Subtract(PoolStats::kActive, block->is_small(), 1);
-    stats_.Subtract(PoolStats::kActiveBytes, block->is_small(), static_cast<int64_t>(block->size));
-    if (block->size > kLargestCached) return arena_.Give(block);
-    block->next_cached = std::exchange(cache_[block->size / kAlignment], block);
-    CountCached<1>(*block);
+  // `small` is the block's, and a constant where it is cached.
+  [[gnu::always_inline]] Block* HandOut(Block* block, bool small, size_t bytes,
+                                        std::string_view owner) {
+    const auto size = static_cast<int64_t>(block->size);
+    block->requested = bytes;
+    block->owner = owner;
+    stats_.Add(PoolStats::kAllocation, small, 1);
+    stats_.Add(PoolStats::kAllocatedBytes, small, size);
+    stats_.Add(PoolStats::kRequestedBytes, small, static_cast<int64_t>(bytes));
+    stats_.Add(PoolStats::kActive, small, 1);
+    stats_.Add(PoolStats::kActiveBytes, small, size);
+    return block;
   }
 
-  Block* AllocateUncached(size_t size, std::string_view owner, absl::Status& error);
+  [[gnu::always_inline]] void TakeBack(Block* block, bool small) {
+    stats_.Subtract(PoolStats::kAllocation, small, 1);
+    stats_.Subtract(PoolStats::kAllocatedBytes, small, static_cast<int64_t>(block->size));
+    stats_.Subtract(PoolStats::kRequestedBytes, small,
+                    static_cast<int64_t>(std::exchange(block->requested, 0)));
+  }
+
+  void CountInactive(bool small, size_t size) {
+    stats_.Subtract(PoolStats::kActive, small, 1);
+    stats_.Subtract(PoolStats::kActiveBytes, small, static_cast<int64_t>(size));
+  }
+
+  [[gnu::always_inline]] void Cache(Block* block) {
+    const size_t size = block->size;
+    block->next_cached = std::exchange(cache_[size / kAlignment], block);
+    CountInactive(true, size);
+    CountCached<1>(size);
+  }
+
+  Block* AllocateUncached(size_t bytes, size_t size, std::string_view owner, absl::Status& error);
+  void FreeUncached(Block* block);
+  void Recycle(Block* block);
+  absl::StatusOr<Block*> FindAtAnyCost(size_t size);
   absl::StatusOr<Block*> Find(size_t size, bool may_wait);
   absl::Status MakeSpare(size_t bytes);
   void Collect();

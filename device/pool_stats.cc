@@ -1,12 +1,16 @@
 #include "tessera/device/pool_stats.h"
 
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 
 namespace tessera::internal {
 
+void PoolStats::Counter::RaisePeak() { peak -= std::exchange(below_peak, 0); }
+
 void PoolStats::ResetPeaks() {
   for (auto& of_class : counters_) {
-    for (Counter& counter : of_class) counter.peak = counter.current;
+    for (Counter& counter : of_class) counter.peak -= std::exchange(counter.below_peak, 0);
   }
 }
 
@@ -23,10 +27,10 @@ DeviceStats PoolStats::ToMap() const {
     for (int stat = 0; stat < kStatCount; ++stat) {
       const Counter& counter = counters_[of_class][stat];
       const std::string prefix = absl::StrCat(kStats[stat], ".", kClasses[of_class], ".");
-      put(prefix + "current", counter.current);
+      put(prefix + "current", counter.current());
       put(prefix + "peak", counter.peak);
       put(prefix + "allocated", counter.total);
-      put(prefix + "freed", counter.total - counter.current);
+      put(prefix + "freed", counter.total - counter.current());
     }
   }
   put("num_alloc_retries", alloc_retries);

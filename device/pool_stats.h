@@ -29,15 +29,15 @@ class PoolStats {
     counters_[small ? kSmall : kLarge][stat].Add(amount);
   }
   void Subtract(Stat stat, bool small, int64_t amount) {
-    counters_[kAll][stat].current -= amount;
-    counters_[small ? kSmall : kLarge][stat].current -= amount;
+    counters_[kAll][stat].below_peak += amount;
+    counters_[small ? kSmall : kLarge][stat].below_peak += amount;
   }
   void Reclassify(Stat stat, bool to_small, int64_t amount) {
-    counters_[to_small ? kLarge : kSmall][stat].current -= amount;
+    counters_[to_small ? kLarge : kSmall][stat].below_peak += amount;
     counters_[to_small ? kSmall : kLarge][stat].Add(amount);
   }
 
-  int64_t current(Stat stat) const { return counters_[kAll][stat].current; }
+  int64_t current(Stat stat) const { return counters_[kAll][stat].current(); }
   int64_t peak(Stat stat) const { return counters_[kAll][stat].peak; }
   void ResetPeaks();
   DeviceStats ToMap() const;
@@ -49,14 +49,17 @@ class PoolStats {
 
  private:
   enum Class { kAll, kSmall, kLarge, kClassCount };
+  // It keeps the distance to the peak, so that one subtraction both counts and compares.
   struct Counter {
     void Add(int64_t amount) {
-      current += amount;
       total += amount;
-      if (current > peak) [[unlikely]]
-        peak = current;
+      if ((below_peak -= amount) < 0) [[unlikely]]
+        RaisePeak();
     }
-    int64_t current = 0;
+    [[gnu::cold]] void RaisePeak();
+    int64_t current() const { return peak - below_peak; }
+
+    int64_t below_peak = 0;
     int64_t total = 0;
     int64_t peak = 0;
   };

@@ -117,7 +117,7 @@ Tensor CallWithNumbers(const OpDef& op, absl::Span<const Operand* const> operand
   size_t widest = 0;
   for (int i = 0; i < std::ssize(operands); ++i) {
     const Tensor* tensor = operands[i]->tensor();
-    if (tensor != nullptr && !tensor->is_null()) device = ImplOf(*tensor)->device.get();
+    if (tensor != nullptr && !tensor->is_null()) device = DeviceOf(*tensor);
     if (i < op.typed_input) continue;
     if (tensor != nullptr) dtype = tensor->dtype();
     widest = std::max(widest, operands[i]->number().value.index());
@@ -133,6 +133,14 @@ Tensor CallWithNumbers(const OpDef& op, absl::Span<const Operand* const> operand
     inputs[i] = &numbers[i];
   }
   return Run(op, {inputs, operands.size()}, NoAttrs(), {.expiring = expiring});
+}
+
+// Null if none of the expiring inputs may be overwritten.
+Tensor FirstExclusive(unsigned expiring, Inputs inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if ((expiring >> i & 1) && ImplOf(*inputs[i])->IsExclusive()) return *inputs[i];
+  }
+  return {};
 }
 
 // Most calls have operands of one dtype and shape on one device, which leaves nothing to place or
@@ -154,18 +162,12 @@ template <typename Op, typename... Rest>
   }
   const DType dtype = kIsPredicate<Op> ? DType::kBool : model->dtype;
   Tensor result;
-  for (const Tensor* input : {&first, &rest...}) {
-    if ((expiring & 1) && dtype == model->dtype && ImplOf(*input)->IsExclusive()) result = *input;
-    expiring >>= 1;
-  }
-  if (result.is_null()) result = NewTensor(model->device.get(), dtype, model->shape);
+  if (expiring != 0 && dtype == model->dtype) result = FirstExclusive(expiring, {&first, &rest...});
+  const bool reuses = !result.is_null();
+  if (!reuses) result = NewTensor(model->device.get(), dtype, model->shape);
   TensorImpl& out = *ImplOf(result);
-  absl::Status status;
-  // Straight from the pool, because a plain call has no instruments to ask.
-  if (out.data == nullptr && out.size() > 0) {
-    out.block = out.device->pool().Allocate(out.bytes(), Op::kName, status);
-    if (out.block != nullptr) out.data = out.block->address;
-  }
+  absl::Status status =
+      reuses ? absl::OkStatus() : AllocateFrom(out.device->pool(), out, Op::kName);
   if (status.ok() && out.device->is_cpu() && out.size() <= cpu::kSerialElements) {
     static const auto* const loops =
         cpu::ChooseMapLoops().Of(ListOf<Op>())[ListOf<Op>::template kIndexOf<Op>];

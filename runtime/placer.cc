@@ -17,7 +17,7 @@ Placement Fail(const OpDef& op, Inputs inputs, Device* device, const absl::Statu
 Device* OperandDevice(Inputs inputs) {
   Device* device = nullptr;
   for (const Tensor* input : inputs) {
-    Device* own = input->is_null() ? nullptr : ImplOf(*input)->device.get();
+    Device* own = input->is_null() ? nullptr : DeviceOf(*input);
     if (own != nullptr && !own->is_cpu()) return own;
     if (device == nullptr) device = own;
   }
@@ -74,7 +74,7 @@ Placement Place(const OpDef& op, Inputs inputs, Device* target) {
   for (const Tensor* input : inputs) {
     if (input->is_null()) [[unlikely]]
       return Fail(op, inputs, device, input->status());
-    const Device* own = ImplOf(*input)->device.get();
+    const Device* own = DeviceOf(*input);
     if (own != device && own != nullptr && &own->runtime() != &device->runtime()) [[unlikely]] {
       return Fail(op, inputs, device,
                   Invalid("an operand belongs to another Context. Move its values through the "

@@ -19,9 +19,10 @@ Placement Place(const OpDef& op, Inputs inputs, Device* target);
 
 // Whether an op whose operands are on `device` runs there, with nothing to count, log or record.
 inline bool IsPlainlyPlaced(const Device& device) {
-  const Scope* scope = this_thread.scope;
+  const ThreadState thread = this_thread;
+  const Scope* scope = thread.scope;
   return (scope == nullptr || (scope->device == &device && !scope->fell_back)) &&
-         this_thread.recorder == nullptr && device.accepts_ops() && !device.instruments().any() &&
+         thread.recorder == nullptr && device.accepts_ops() && !device.instruments().any() &&
          !device.runtime().log_placement.load(std::memory_order_relaxed);
 }
 

@@ -41,6 +41,10 @@ void Release(TensorImpl* impl) {
   delete impl;
 }
 
+absl::Status AllocateStorage(TensorImpl& tensor, std::string_view owner) {
+  return AllocateFrom(*tensor.device, tensor, owner);
+}
+
 void ShareStorage(TensorImpl& view, const Tensor& source) {
   const TensorImpl& impl = *ImplOf(source);
   view.data = impl.data;

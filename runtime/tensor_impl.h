@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "tessera/base/recycled.h"
 #include "tessera/runtime/device.h"
 #include "tessera/runtime/kernel.h"
 #include "tessera/runtime/tensor.h"
@@ -17,7 +18,7 @@ struct ForeignMemory {
   virtual ~ForeignMemory() = default;
 };
 
-struct TensorImpl : TensorView {
+struct TensorImpl final : TensorView, Recycled<TensorImpl> {
   enum class State : uint8_t {
     kIssued,    // Its kernel has run, or is queued on its device's stream.
     kPending,   // It awaits a collective's peers.
@@ -69,6 +70,9 @@ struct TensorAccess {
 };
 
 inline TensorImpl* ImplOf(const Tensor& tensor) { return TensorAccess::Get(tensor); }
+inline Device* DeviceOf(const Tensor& tensor) { return ImplOf(tensor)->device.get(); }
+inline bool IsIssued(const Tensor& tensor) { return ImplOf(tensor)->state() == State::kIssued; }
+
 inline Block* TensorImpl::storage() const { return base.is_null() ? block : ImplOf(base)->block; }
 
 // A tensor without storage yet.
@@ -76,13 +80,18 @@ inline Tensor NewTensor(Device* device, DType dtype, const Shape& shape) {
   return TensorAccess::Adopt(new TensorImpl(device, dtype, shape));
 }
 
-inline absl::Status AllocateStorage(TensorImpl& tensor, std::string_view owner) {
+// `source` is the tensor's device, or its pool where there are no instruments to ask.
+template <typename Source>
+[[gnu::always_inline]] inline absl::Status AllocateFrom(Source& source, TensorImpl& tensor,
+                                                        std::string_view owner) {
   absl::Status status;
   if (tensor.size() == 0) return status;
-  tensor.block = tensor.device->Allocate(tensor.bytes(), owner, status);
+  tensor.block = source.Allocate(tensor.bytes(), owner, status);
   if (tensor.block != nullptr) tensor.data = tensor.block->address;
   return status;
 }
+
+absl::Status AllocateStorage(TensorImpl& tensor, std::string_view owner);
 
 // Makes `view` share the storage of `source`, which is issued.
 void ShareStorage(TensorImpl& view, const Tensor& source);

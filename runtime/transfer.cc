@@ -89,7 +89,7 @@ Tensor Upload(Device& device, DType dtype, const void* values, const Shape& shap
 }
 
 Tensor CopyTo(const Tensor& source, Device& device) {
-  if (!source.is_null() && ImplOf(source)->device.get() == &device) return source;
+  if (!source.is_null() && DeviceOf(source) == &device) return source;
   return Run(kCopy, {&source}, NoAttrs(), {.target = &device});
 }
 

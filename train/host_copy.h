@@ -13,6 +13,4 @@ absl::StatusOr<std::string> BytesOf(const Tensor& tensor);
 absl::StatusOr<Tensor> CopyThroughHost(const Tensor& value, Device& device,
                                        std::optional<DType> dtype = {});
 
-inline Device* DeviceOf(const Tensor& tensor) { return ImplOf(tensor)->device.get(); }
-
 }  // namespace tessera::internal

@@ -6,6 +6,7 @@ package(default_visibility = ["//ops:__pkg__"])
 DISPATCHED = [
     "combine.cc",
     "map_loops.cc",
+    "panel_product.cc",
     "reduce.cc",
     "rows.cc",
     "training.cc",
@@ -18,7 +19,7 @@ tessera_cc_library(
             "*.cc",
             "*.h",
         ],
-        exclude = ["simd_inl.h"],
+        exclude = ["*_inl.h"],
     ),
     hdrs = DISPATCHED + glob(["*.h"]),
     copts = [

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "tessera/ops/cpu/map_loops.cc"
 #include "hwy/foreach_target.h"
 // This must follow foreach_target.h.
-#include "tessera/ops/cpu/simd_inl.h"
+#include "tessera/ops/cpu/math_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tessera::internal::cpu::HWY_NAMESPACE {

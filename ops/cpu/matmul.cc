@@ -8,6 +8,7 @@
 #include "tessera/base/status.h"
 #include "tessera/device/cpu/thread_pool.h"
 #include "tessera/ops/cpu/each.h"
+#include "tessera/ops/cpu/panel_product.h"
 #include "tessera/ops/kernels/entry_points.h"
 
 namespace tessera::internal::cpu {
@@ -33,6 +34,18 @@ const Blas* LoadBlas() {
   return blas;
 }
 
+// `m` rows and `n` columns of one product.
+template <typename F, typename Gemm>
+void MultiplyPart(Gemm gemm, const Product& p, int64_t m, int64_t n, const F* a, const F* b, F* c) {
+  if constexpr (std::is_same_v<F, float>) {
+    const PanelProduct panels = {m, n,   p.k, a,  p.transpose_a ? 1 : p.k, p.transpose_a ? p.m : 1,
+                                 b, p.n, c,   p.n};
+    if (!p.transpose_b && panels.Suits()) return panels.Run();
+  }
+  gemm(CblasRowMajor, p.transpose_a ? CblasTrans : CblasNoTrans,
+       p.transpose_b ? CblasTrans : CblasNoTrans, m, n, p.k, 1, a, p.lda(), b, p.ldb(), 0, c, p.n);
+}
+
 // Splits each product along its longer side, until every thread has a part.
 template <typename F, typename Gemm>
 void Multiply(Gemm gemm, const Product& p, const F* a, const F* b, F* c,
@@ -56,11 +69,10 @@ void Multiply(Gemm gemm, const Product& p, const F* a, const F* b, F* c,
       const int64_t column = by_rows ? 0 : first;
       int64_t at[2];
       p.batch.Offsets(matrix, at);
-      gemm(CblasRowMajor, p.transpose_a ? CblasTrans : CblasNoTrans,
-           p.transpose_b ? CblasTrans : CblasNoTrans, by_rows ? length : p.m,
-           by_rows ? p.n : length, p.k, 1, a + at[0] * p.m * p.k + row * (p.transpose_a ? 1 : p.k),
-           p.lda(), b + at[1] * p.k * p.n + column * (p.transpose_b ? p.k : 1), p.ldb(), 0,
-           c + (matrix * p.m + row) * p.n + column, p.n);
+      MultiplyPart(gemm, p, by_rows ? length : p.m, by_rows ? p.n : length,
+                   a + at[0] * p.m * p.k + row * (p.transpose_a ? 1 : p.k),
+                   b + at[1] * p.k * p.n + column * (p.transpose_b ? p.k : 1),
+                   c + (matrix * p.m + row) * p.n + column);
       begin = stop;
     }
   });

@@ -97,11 +97,14 @@ HWY_INLINE ComputeType<In> ReduceFloatingRow(const In* row, int64_t begin, int64
 template <typename R, typename In>
 HWY_NOINLINE void ReduceRows(const ReducePass& pass, int64_t first_task, int64_t last_task) {
   using A = typename R::template Acc<In>;
+  // It counts along, because a division would cost a short row a third of its time.
+  int64_t outer = first_task / pass.splits;
+  int64_t split = first_task % pass.splits;
   for (int64_t task = first_task; task < last_task; ++task) {
-    const int64_t outer = pass.splits == 1 ? task : task / pass.splits;
     const In* row = static_cast<const In*>(pass.from) + outer * pass.length;
-    const int64_t begin = (task - outer * pass.splits) * pass.piece;
+    const int64_t begin = split * pass.piece;
     const int64_t end = std::min(pass.length, begin + pass.piece);
+    if (++split == pass.splits) split = 0, ++outer;
     A result = R::template Identity<In>();
     if constexpr (std::is_floating_point_v<A>) {
       result = ReduceFloatingRow<R>(row, begin, end);

@@ -131,6 +131,27 @@ TEST_P(Kernels, ExpAndLogHoldOverTheirWholeRange) {
   ExpectNear(Log(Constant({1e-42f})), {std::log(double{1e-42f})});
 }
 
+TEST_P(Kernels, ExpAndTanhOfFloatsAreWithinAFewUnitsInTheLastPlace) {
+  const auto worst = [](const Tensor& got, const Tensor& x, double (*reference)(double)) {
+    const Doubles inputs = Values(x);
+    double most = 0;
+    for (size_t i = 0; const double value : Values(got)) {
+      const double want = reference(inputs[i++]);
+      const double unit = std::ldexp(1, std::max(std::ilogb(want), -126) - 23);
+      most = std::max(most, std::abs(value - want) / unit);
+    }
+    return most;
+  };
+  for (const double edge : {1e-30, 1e-3, 0.7, 12.0, 104.0}) {
+    const Tensor x = Random({20001}, kFloat32, -edge, std::min(edge, 88.7));
+    EXPECT_LE(worst(Exp(x), x, std::exp), 2) << edge;
+    EXPECT_LE(worst(Tanh(x), x, std::tanh), 3) << edge;
+  }
+  const Tensor edges = Constant({NAN, INFINITY, -INFINITY});
+  EXPECT_TRUE(IsNear(Values(Exp(edges)), {NAN, INFINITY, 0}, 0));
+  EXPECT_TRUE(IsNear(Values(Tanh(edges)), {NAN, 1, -1}, 0));
+}
+
 TEST_P(Kernels, Binary) {
   const struct {
     const char* op;
@@ -267,6 +288,7 @@ TEST_P(Kernels, Products) {
     Shape a, b;
   } cases[] = {{{131, 67}, {67, 129}},
                {{9, 1025}, {1025, 70}},
+               {{35, 260}, {260, 123}},
                {{3, 1, 5, 17}, {2, 17, 7}},
                {{4, 33, 8}, {8, 16}}};
   for (const auto& [left, right] : cases) {
