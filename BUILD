@@ -34,7 +34,7 @@ filegroup(
         "//device:platform.h",
         "//device:stream.h",
         "//embed:allocator.h",
-        "//embed:emulation.h",
+        "//embed:faults.h",
         "//embed:interchange.h",
         "//embed:profiler.h",
         "//ops:operand.h",

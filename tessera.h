@@ -1,4 +1,5 @@
-// All of tessera's C++ API. To learn it, read context.h, tensor.h, device_scope.h and ops.h first.
+// tessera's C++ API, which train.h and testing.h add to. To learn it, read context.h, tensor.h,
+// device_scope.h and ops.h first.
 #pragma once
 
 #include "tessera/autodiff/function.h"

@@ -1,5 +1,14 @@
 // For an app's tests: emulated GPUs, seeded delays and injected faults. See docs/testing.md.
 #pragma once
 
-#include "tessera/embed/emulation.h"
+#include "tessera/embed/faults.h"
 #include "tessera/tessera.h"
+
+namespace tessera {
+
+// A context of its own, with emulated GPUs, that no environment variable affects.
+inline Context MakeTestContext(EmulatedGpus gpus) {
+  return Context({.platforms = {MakeEmulatedPlatform(std::move(gpus))}});
+}
+
+}  // namespace tessera

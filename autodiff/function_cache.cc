@@ -39,7 +39,7 @@ std::string CacheKey(FlatArguments& arguments) {
   std::string signature = std::move(arguments.values);
   AppendBytes(signature, reinterpret_cast<uintptr_t>(DeviceFor({})));
   for (const Variable& variable : arguments.variables) {
-    AppendBytes(signature, reinterpret_cast<uintptr_t>(variable.state().get()));
+    AppendBytes(signature, reinterpret_cast<uintptr_t>(StateOf(variable).get()));
   }
   for (const Tensor& tensor : arguments.tensors) {
     AppendBytes(signature, reinterpret_cast<uintptr_t>(DeviceOf(tensor)));

@@ -15,7 +15,8 @@ Device* Program::DeviceOf(const Trace& trace) {
   if (trace.steps.empty()) return nullptr;
   Device* device = trace.steps[0].device;
   for (const Trace::Step& step : trace.steps) {
-    if (step.op->join != nullptr || step.op->form == OpDef::Form::kCopy) return nullptr;
+    if (step.op->traits.join != nullptr || step.op->traits.form == OpTraits::Form::kCopy)
+      return nullptr;
   }
   for (const Trace::Value& value : trace.values) {
     const TensorImpl& impl = *ImplOf(value.tensor);
@@ -48,7 +49,7 @@ bool Program::CanWriteHome(int now, size_t output, const Trace::VariableUse& use
   if (last_use[use.before] != now) return last_use[use.before] < now;
   const Trace::Step& step = trace_.steps[now];
   const auto is_old = [&](int id) { return trace_.values[id].root == use.before; };
-  if (step.op->updates_inputs)
+  if (step.op->traits.updates_inputs)
     return is_old(step.inputs[output]) && std::ranges::count_if(step.inputs, is_old) == 1;
   return step.op->works_in_place && std::ranges::all_of(step.inputs, [&](int id) {
            return !is_old(id) || views_[id].shape == views_[step.outputs[0]].shape;
@@ -57,7 +58,7 @@ bool Program::CanWriteHome(int now, size_t output, const Trace::VariableUse& use
 
 absl::Status Program::BindStep(int now, const std::vector<int>& last_use) {
   const Trace::Step& step = trace_.steps[now];
-  if (step.op->form == OpDef::Form::kView) {
+  if (step.op->traits.form == OpTraits::Form::kView) {
     views_[step.outputs[0]].data = views_[step.inputs[0]].data;
     return absl::OkStatus();
   }

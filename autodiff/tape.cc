@@ -75,7 +75,7 @@ class BackwardPass {
     for (const Node& node : nodes) {
       // A collective's results also depend on the other members' inputs.
       const auto ids = absl::MakeConstSpan(node.ids);
-      if (node.op->join == nullptr &&
+      if (node.op->traits.join == nullptr &&
           std::ranges::none_of(ids.first(node.inputs.size()), [&](int id) { return Needs(id); })) {
         continue;
       }
@@ -105,15 +105,18 @@ class BackwardPass {
 
   void Visit(const Node& node) {
     Outputs upstream;
-    bool flows = node.op->join != nullptr;  // The peers wait for this member's part, zero or not.
+    bool flows =
+        node.op->traits.join != nullptr;  // The peers wait for this member's part, zero or not.
     for (const int id : absl::MakeConstSpan(node.ids).last(node.outputs.size())) {
       upstream.push_back(!Needs(id) ? Tensor() : kept_[id] ? sums_[id] : std::move(sums_[id]));
-      if (ImplOf(target_)->state() == State::kFailed && node.op->join) upstream.back() = target_;
+      if (ImplOf(target_)->state() == State::kFailed && node.op->traits.join)
+        upstream.back() = target_;
       flows |= !upstream.back().is_null();
     }
     absl::InlinedVector<bool, 4> needed;
     for (size_t i = 0; i < node.inputs.size(); ++i) needed.push_back(Needs(node.ids[i]));
-    if (!flows || (node.op->join == nullptr && std::ranges::count(needed, true) == 0)) return;
+    if (!flows || (node.op->traits.join == nullptr && std::ranges::count(needed, true) == 0))
+      return;
     const OnDevice on_its_device(DeviceOf(node.outputs[0]));
     Gradients gradients = node.op->gradient(
         {node.inputs, node.outputs, upstream, needed, node.attrs ? *node.attrs : NoAttrs()});
@@ -156,10 +159,10 @@ class Tape final : public VariableRecorder {
   }
 
   void Watch(const GradientTape::Source& source) {
-    if (source.variable != nullptr) {
-      variables_[source.variable.get()].variable = source.variable;
-    } else if (!source.tensor.is_null() && Track(source.tensor) != kUntracked) {
-      leaves_.push_back(source.tensor);
+    if (source.variable_ != nullptr) {
+      variables_[source.variable_.get()].variable = source.variable_;
+    } else if (!source.tensor_.is_null() && Track(source.tensor_) != kUntracked) {
+      leaves_.push_back(source.tensor_);
     }
   }
 
@@ -176,7 +179,7 @@ class Tape final : public VariableRecorder {
               absl::Span<const Tensor> outputs) override {
     if (paused_ || op.gradient == nullptr || std::ranges::none_of(outputs, IsFloating)) return;
     const auto tracked = [&](const Tensor* input) { return IdOf(*input) != kUntracked; };
-    if (op.join == nullptr && std::ranges::none_of(inputs, tracked)) return;
+    if (op.traits.join == nullptr && std::ranges::none_of(inputs, tracked)) return;
     // What has failed has no shapes to differentiate by; it fails the target if it matters.
     if (ImplOf(outputs[0])->state() == State::kFailed) return;
     Node& node = nodes_.emplace_back(Node{&op, nullptr, {}, {outputs.begin(), outputs.end()}, {}});
@@ -222,10 +225,10 @@ class Tape final : public VariableRecorder {
   }
 
   std::vector<int> IdsOf(const GradientTape::Source& source) const {
-    if (const auto watched = variables_.find(source.variable.get()); watched != variables_.end()) {
+    if (const auto watched = variables_.find(source.variable_.get()); watched != variables_.end()) {
       return watched->second.reads;
     }
-    const int id = IdOf(source.tensor);
+    const int id = IdOf(source.tensor_);
     return id == kUntracked ? std::vector<int>() : std::vector{id};
   }
 
@@ -253,6 +256,8 @@ class Tape final : public VariableRecorder {
 };
 
 }  // namespace internal
+
+GradientTape::Source::Source(const Variable& variable) : variable_(internal::StateOf(variable)) {}
 
 GradientTape::GradientTape(Mode mode)
     : tape_(std::make_unique<internal::Tape>(mode == kPersistent)) {}

@@ -16,13 +16,18 @@ class Tape;
 class GradientTape {
  public:
   // What to differentiate with respect to.
-  struct Source {
-    Source(Tensor tensor) : tensor(std::move(tensor)) {}
-    Source(const Variable& variable) : variable(variable.state()) {}
+  class Source {
+   public:
+    Source(Tensor tensor) : tensor_(std::move(tensor)) {}
+    Source(const Variable& variable);
 
-    Tensor tensor{};
-    std::shared_ptr<internal::VariableState> variable{};
+   private:
+    friend class internal::Tape;
+
+    Tensor tensor_;
+    std::shared_ptr<internal::VariableState> variable_;
   };
+
   enum Mode {
     kOnce,        // The first Gradient ends the recording and frees it.
     kPersistent,  // Gradient may be called again.

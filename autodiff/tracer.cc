@@ -97,7 +97,7 @@ void Tracer::Record(const OpDef& op, const Attrs& attrs, Inputs inputs,
     step.outputs.push_back(AddValue(output));
     Trace::Value& value = trace_->values.back();
     value.step = now;
-    if (op.form == OpDef::Form::kView) value.root = trace_->values[step.inputs[0]].root;
+    if (op.traits.form == OpTraits::Form::kView) value.root = trace_->values[step.inputs[0]].root;
   }
   trace_->steps.push_back(std::move(step));
 }

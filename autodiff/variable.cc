@@ -9,7 +9,8 @@ namespace internal {
 namespace {
 
 // Gives each read an identity of its own, at which gradients stop.
-constexpr OpDef kRead = {.name = "ReadVariable", .infer = SameAsInput, .form = OpDef::Form::kView};
+constexpr OpDef kRead = {
+    .name = "ReadVariable", .infer = SameAsInput, .traits = {.form = OpTraits::Form::kView}};
 constexpr OpDef kAssign = {.name = "Assign"};
 
 absl::Status CheckUsable(const VariableRef& variable) {

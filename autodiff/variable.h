@@ -9,6 +9,7 @@
 
 namespace tessera {
 namespace internal {
+struct Access;
 class VariableState;
 }  // namespace internal
 
@@ -34,9 +35,9 @@ class Variable {
   absl::Status AssignAdd(Operand change) const;
   absl::Status AssignSub(Operand change) const;
 
-  const std::shared_ptr<internal::VariableState>& state() const { return state_; }
-
  private:
+  friend struct internal::Access;
+
   std::shared_ptr<internal::VariableState> state_;
 };
 

@@ -8,13 +8,13 @@ namespace {
 absl::StatusOr<std::unique_ptr<Context>> NewContext(const tessera_context_options& options) {
   ContextOptions platforms;
   if (options.emulated_gpus != nullptr) {
-    if (options.max_delay_us < 0 || options.max_delay_us > INT32_MAX)
-      return internal::Invalid("max_delay_us is out of range. Give 0 or more.");
+    if (options.max_delay_us < 0)
+      return internal::Invalid("max_delay_us is negative. Give 0 or more.");
     TESSERA_ASSIGN_OR_RETURN(
         auto sizes,
         internal::At("emulated_gpus", internal::ParseEmulatedGpus(options.emulated_gpus)));
     platforms = {{MakeEmulatedPlatform(
-        {std::move(sizes), static_cast<int>(options.max_delay_us), options.seed})}};
+        {std::move(sizes), std::chrono::microseconds(options.max_delay_us), options.seed})}};
   }
   auto context = std::make_unique<Context>(platforms);
   if (options.config != nullptr) {

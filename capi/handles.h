@@ -10,7 +10,7 @@
 #include "tessera/base/status.h"
 #include "tessera/capi/tessera.h"
 #include "tessera/embed/allocator.h"
-#include "tessera/embed/emulation.h"
+#include "tessera/embed/faults.h"
 #include "tessera/embed/profiler.h"
 #include "tessera/runtime/attrs.h"
 #include "tessera/runtime/tensor.h"

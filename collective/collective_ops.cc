@@ -56,7 +56,7 @@ absl::StatusOr<Shape> ResultShape(const Terms& request, const Shape& shape) {
 
 absl::Status Infer(ShapeContext& c) {
   const Terms request = TermsOf(c.attrs);
-  TESSERA_RETURN_IF_ERROR(CheckAddress(request, c.attrs, c.device));
+  TESSERA_RETURN_IF_ERROR(CheckAddress(request, c.attrs, StateOf(c).device));
   TESSERA_RETURN_IF_ERROR(CheckOptions(request));
   if (request.collective == Collective::kBarrier) return c.AddOutput(DType::kBool, {0});
   for (const TensorView* input : c.inputs) {
@@ -149,7 +149,7 @@ constexpr OpDef Define(std::string_view name, int inputs = 1) {
           .outputs_attr = "outputs",
           .infer = Infer,
           .gradient = Gradient,
-          .join = Join};
+          .traits = {.join = Join}};
 }
 
 // In the order of Collective.

@@ -13,9 +13,6 @@
 
 namespace tessera {
 
-// What a GPU with memory growth set to false leaves free, for the driver and its libraries.
-inline constexpr int64_t kPreallocationMargin = MiB(512);
-
 // A device that ops run on: a whole physical device, or one slice of it.
 struct LogicalDevice {
   // So that a device can stand wherever its name is asked for.
@@ -31,7 +28,7 @@ struct LogicalDevice {
   // Absent if only the physical device bounds it.
   std::optional<int64_t> memory_limit_bytes{};
   int64_t memory_reserve_bytes = 0;
-  // The reserve shrinks to what is free at initialization, less kPreallocationMargin.
+  // The reserve shrinks to what is free at initialization, less a margin.
   bool reserves_free_memory = false;
 
   // 0 if the slice shares its SMs.

@@ -9,6 +9,9 @@
 
 namespace tessera::internal {
 
+// What a GPU with memory growth set to false leaves free, for the driver and its libraries.
+inline constexpr int64_t kPreallocationMargin = MiB(512);
+
 absl::Status CheckVirtualDevices(const PhysicalDevice& device,
                                  const std::vector<VirtualDevice>& slices);
 absl::Status CheckGrowthIsSettable(const PhysicalDevice& device, const DeviceConfig& current);

@@ -88,7 +88,7 @@ absl::StatusOr<std::vector<int>> SelectDevices(std::string_view text, const Mach
   return positions;
 }
 
-absl::StatusOr<int> FindDevice(std::string_view name, const Machine& machine) {
+absl::StatusOr<int> FindPhysicalDevice(std::string_view name, const Machine& machine) {
   TESSERA_ASSIGN_OR_RETURN(const std::vector<int> positions, SelectDevices(name, machine));
   if (positions.size() == 1) return positions.front();
   return Invalid(Quoted(name), " names ", positions.size(), " devices. Name one, as in GPU:0.");

@@ -25,7 +25,7 @@ struct DeviceSelection {
 // Positions in `machine.devices`. Only "TYPE:*" may match nothing.
 absl::StatusOr<std::vector<int>> SelectDevices(std::string_view text, const Machine& machine);
 // The position of the one device that `name` names.
-absl::StatusOr<int> FindDevice(std::string_view name, const Machine& machine);
+absl::StatusOr<int> FindPhysicalDevice(std::string_view name, const Machine& machine);
 
 std::string PhysicalDeviceName(std::string_view type, int index);
 std::string LogicalDeviceName(std::string_view type, int index);

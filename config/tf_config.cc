@@ -29,7 +29,7 @@ absl::StatusOr<std::vector<const PhysicalDevice*>> UsedGpus(const TfConfig& tf,
        absl::StrSplit(tf.visible_device_list, ',', absl::SkipWhitespace())) {
     TESSERA_ASSIGN_OR_RETURN(
         const int position,
-        At("visible_device_list", FindDevice(absl::StrCat("GPU:", item), machine)));
+        At("visible_device_list", FindPhysicalDevice(absl::StrCat("GPU:", item), machine)));
     if (std::ranges::count(gpus, &machine.devices[position]) > 0) {
       return Invalid("visible_device_list names GPU ", item, " twice. Name it once.");
     }

@@ -1,6 +1,7 @@
 // A kind of hardware. An app adds its own through ContextOptions::platforms.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -19,6 +20,8 @@ namespace tessera {
 
 // Figures by name. One that is unavailable is absent.
 using DeviceStats = std::map<std::string, double>;
+
+namespace internal {
 
 // Physical pages, and the address ranges that they are mapped into, for one logical device.
 // Sizes are multiples of PhysicalDevice::page_bytes. Calls never overlap.
@@ -40,16 +43,18 @@ class PageSource {
   virtual const void* device_id() const = 0;
 };
 
-// What a logical device runs on.
-struct Backend {
-  std::unique_ptr<PageSource> pages;
-  std::unique_ptr<Stream> stream;
-};
-
 // The compute that one open logical device is to have.
 struct ComputeShare {
   Stream* stream = nullptr;
   const LogicalDevice* device = nullptr;  // Null if it is being removed.
+};
+
+}  // namespace internal
+
+// What a logical device runs on. An app gets one from MakeHostBackend.
+struct Backend {
+  std::unique_ptr<internal::PageSource> pages;
+  std::unique_ptr<internal::Stream> stream;
 };
 
 struct DeviceProcess {
@@ -71,22 +76,22 @@ class Platform {
   virtual absl::StatusOr<Backend> Open(const PhysicalDevice& physical,
                                        const LogicalDevice& logical) = 0;
 
-  // Divides the device's compute among all of one context's streams on it, all or nothing.
+  // For tessera's own: divides the device's compute among one context's streams, all or nothing.
   virtual absl::Status AssignCompute(const PhysicalDevice& /*physical*/,
-                                     absl::Span<const ComputeShare> /*shares*/) {
+                                     absl::Span<const internal::ComputeShare> /*shares*/) {
     return absl::OkStatus();
   }
   virtual DeviceStats Telemetry(const PhysicalDevice& /*physical*/) { return {}; }
   virtual std::vector<DeviceProcess> Processes(const PhysicalDevice& /*physical*/) { return {}; }
 };
 
-// Host memory and the CPU's kernels behind an asynchronous stream: a start for a new Platform.
+// Host memory and the CPU's kernels behind an asynchronous stream.
 Backend MakeHostBackend(const PhysicalDevice& physical);
 
 struct EmulatedGpus {
-  std::vector<int64_t> memory_bytes{};  // One entry for each card.
+  std::vector<int64_t> memory_bytes{};  // One entry for each card, of 2 MiB or more.
   // Each queued task first sleeps for a seeded random time of up to this.
-  int max_delay_us = 0;
+  std::chrono::microseconds max_delay{};
   uint64_t seed = 0;
 };
 

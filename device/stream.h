@@ -1,4 +1,4 @@
-// The queue of work behind a logical device. Only authors of a Platform need this header.
+// The queue of work behind a logical device. Apps see only where that work runs.
 #pragma once
 
 #include <cstddef>
@@ -28,6 +28,15 @@ struct CudaTarget {
   int sm_count = 0;
   int ordinal = 0;
 };
+
+// While a copy of this lives, the stream keeps its native handle and its SMs.
+struct StreamLoan {
+  void* cuda_stream = nullptr;  // Null unless the device is a real GPU.
+  int cuda_device = -1;         // The card's CUDA ordinal.
+  std::shared_ptr<void> keep_alive{};
+};
+
+namespace internal {
 
 // One kernel with its arguments. A stream calls the one form that it can run.
 class Work {
@@ -64,13 +73,6 @@ class Graph {
   virtual absl::Status Launch() = 0;
 };
 
-// While a copy of this lives, the stream keeps its native handle and its SMs.
-struct StreamLoan {
-  void* cuda_stream = nullptr;  // Null unless the device is a real GPU.
-  int cuda_device = -1;         // The card's CUDA ordinal.
-  std::shared_ptr<void> keep_alive{};
-};
-
 // Runs work in the order given. Every method is thread-safe. Another stream or an event passed to
 // a stream is of the same platform.
 class Stream {
@@ -102,7 +104,7 @@ class Stream {
   virtual int sm_count() { return 0; }
   virtual StreamLoan Lend() { return {}; }
   // A new stream on the same SMs, at the same priority.
-  virtual absl::StatusOr<StreamLoan> LendAnother() { return Lend(); }
+  virtual absl::StatusOr<StreamLoan> LendExtra() { return Lend(); }
   // Order between this and a CUDA stream that is not tessera's: the first holds that one back until
   // the work queued here is done, and the second does the reverse. Without CUDA, the guest is the
   // calling thread.
@@ -121,4 +123,5 @@ class Stream {
   }
 };
 
+}  // namespace internal
 }  // namespace tessera

@@ -55,8 +55,7 @@ struct Allocator::State {
 };
 
 absl::StatusOr<Allocator> Allocator::Create(Context& context, std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const auto runtime, internal::RuntimeOf(context));
-  TESSERA_ASSIGN_OR_RETURN(internal::DeviceRef found, runtime->Find(device));
+  TESSERA_ASSIGN_OR_RETURN(internal::DeviceRef found, internal::FindDevice(context, device));
   return Allocator(std::make_shared<State>(std::move(found)));
 }
 

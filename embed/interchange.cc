@@ -94,11 +94,6 @@ absl::StatusOr<Shape> DenseShapeOf(const DLTensor& given) {
   return shape;
 }
 
-absl::StatusOr<DeviceRef> FindDevice(Context& context, std::string_view name) {
-  TESSERA_ASSIGN_OR_RETURN(const auto runtime, RuntimeOf(context));
-  return runtime->Find(name);
-}
-
 absl::StatusOr<Tensor> Wrap(Device& device, void* data, DType dtype, const Shape& shape,
                             std::function<void()> release, void* cuda_stream) {
   TESSERA_RETURN_IF_ERROR(shape.status());

@@ -72,7 +72,7 @@ int main(int argc, char** argv) {
   app.add_option("--accelerator", options.strategy.accelerator, "auto, cpu or gpu");
   app.add_option("--devices", devices, "A count, a list such as 0,2, or auto");
   app.add_option("--epochs", options.max_epochs);
-  app.add_option("--strategy", options.strategy.strategy);
+  app.add_option("--strategy", options.strategy.name);
   app.add_option("--precision", options.strategy.precision);
   app.add_option("--seed", options.strategy.seed);
   app.add_option("--logs", logs,

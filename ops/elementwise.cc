@@ -47,8 +47,8 @@ constexpr OpDef Define() {
               .cpu = {With<cpu::Map<List>, kIndex>},
               .cuda = TESSERA_CUDA_KERNEL(With<cuda::Map<List>, kIndex>),
               .fault_message = Op::kFault,
-              .takes_host_scalars = true,
-              .works_in_place = true};
+              .works_in_place = true,
+              .traits = {.takes_host_scalars = true}};
   if constexpr (requires { &Op::Gradient; }) op.gradient = Op::Gradient;
   return op;
 }
@@ -110,26 +110,26 @@ constexpr OpDef kAddN = {
     .gradient = [](const GradientContext& c) { return Gradients(c.inputs.size(), c.dy()); }};
 
 // Numbers take the dtype of the tensors that they meet, and else the one that they suggest.
-Tensor CallWithNumbers(const OpDef& op, absl::Span<const Operand* const> operands,
+Tensor CallWithNumbers(const OpDef& op, absl::Span<const OperandState* const> operands,
                        unsigned expiring) {
   Device* device = nullptr;
   std::optional<DType> dtype;
   size_t widest = 0;
   for (int i = 0; i < std::ssize(operands); ++i) {
-    const Tensor* tensor = operands[i]->tensor();
+    const Tensor* tensor = operands[i]->tensor;
     if (tensor != nullptr && !tensor->is_null()) device = DeviceOf(*tensor);
     if (i < op.typed_input) continue;
     if (tensor != nullptr) dtype = tensor->dtype();
-    widest = std::max(widest, operands[i]->number().value.index());
+    widest = std::max(widest, operands[i]->number.value.index());
   }
   constexpr DType kSuggested[] = {DType::kBool, DType::kInt32, DType::kFloat32};
   Tensor numbers[3];
   const Tensor* inputs[3];
   for (int i = 0; i < std::ssize(operands); ++i) {
-    inputs[i] = operands[i]->tensor();
+    inputs[i] = operands[i]->tensor;
     if (inputs[i] != nullptr) continue;
     const DType wanted = i < op.typed_input ? DType::kBool : dtype.value_or(kSuggested[widest]);
-    numbers[i] = ScalarTensor(operands[i]->number(), wanted, device);
+    numbers[i] = ScalarTensor(operands[i]->number, wanted, device);
     inputs[i] = &numbers[i];
   }
   return Run(op, {inputs, operands.size()}, NoAttrs(), {.expiring = expiring});
@@ -185,13 +185,14 @@ template <typename Op, typename... Operands>
 Tensor Call(Operands&... operands) {
   unsigned expiring = 0;
   int position = 0;
-  ((expiring |= unsigned{operands.is_temporary()} << position++), ...);
-  const bool has_numbers = (... || (operands.tensor() == nullptr));
-  Tensor result = has_numbers ? CallWithNumbers(kOp<Op>, {&operands...}, expiring)
-                              : TryPlainCall<Op>(expiring, *operands.tensor()...);
+  ((expiring |= unsigned{StateOf(operands).is_temporary()} << position++), ...);
+  const bool has_numbers = (... || (StateOf(operands).tensor == nullptr));
+  Tensor result = has_numbers ? CallWithNumbers(kOp<Op>, {&StateOf(operands)...}, expiring)
+                              : TryPlainCall<Op>(expiring, *StateOf(operands).tensor...);
   if (result.is_null())
-    result = Run(kOp<Op>, {operands.tensor()...}, NoAttrs(), {.expiring = expiring});
-  (operands.DropTemporary(), ...);
+    result = Run(kOp<Op>, {StateOf(operands).tensor...}, NoAttrs(), {.expiring = expiring});
+  // An argument lives to the end of the whole expression; its tensor need not.
+  ((StateOf(operands).owned = {}), ...);
   return result;
 }
 
@@ -211,8 +212,8 @@ OpDefs ElementwiseOps() {
 }
 
 Tensor Accumulate(const Tensor& target, const Operand& change, bool subtract) {
-  const Operand own(target);
-  return CallWithNumbers(subtract ? kOp<SubOp> : kOp<AddOp>, {&own, &change}, 1);
+  const OperandState own = {.tensor = &target};
+  return CallWithNumbers(subtract ? kOp<SubOp> : kOp<AddOp>, {&own, &StateOf(change)}, 1);
 }
 
 const OpDef& CombineOp() { return kAddN; }

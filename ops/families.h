@@ -20,7 +20,7 @@ OpDefs IndexingOps();
 OpDefs SourceOps();
 
 using AttrKind = Attrs::Kind;
-using InputForm = AttrDef::Form;
+using InputForm = AttrSource::Form;
 
 // For shape rules.
 absl::Status SameAsInput(ShapeContext& context);

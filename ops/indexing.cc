@@ -46,7 +46,7 @@ constexpr OpDef kGatherGrad = {
       return {Gather(c.dy(), c.inputs[1], c.attrs.Get<int64_t>("axis"))};
     }};
 
-constexpr AttrDef kGatherAttrs[] = {{"axis", AttrKind::kInt, true, 2}};
+constexpr AttrDef kGatherAttrs[] = {{"axis", AttrKind::kInt, true, {2}}};
 constexpr OpDef kGather = {
     .name = "GatherV2",
     .min_inputs = 2,
@@ -73,7 +73,7 @@ absl::Status InferOneHot(ShapeContext& c) {
   return c.AddOutput(c.input(1).dtype, Shape(dims));
 }
 
-constexpr AttrDef kOneHotAttrs[] = {{"depth", AttrKind::kInt, true, 1}, {"axis", AttrKind::kInt}};
+constexpr AttrDef kOneHotAttrs[] = {{"depth", AttrKind::kInt, true, {1}}, {"axis", AttrKind::kInt}};
 constexpr OpDef kOneHot = {.name = "OneHot",
                            .min_inputs = 3,
                            .attrs = kOneHotAttrs,

@@ -51,7 +51,7 @@ Gradients TransposeGradient(const GradientContext& c) {
   return {Transpose(c.dy(), inverse)};
 }
 
-constexpr AttrDef kTransposeAttrs[] = {{"perm", AttrKind::kInts, true, 1, InputForm::kVector}};
+constexpr AttrDef kTransposeAttrs[] = {{"perm", AttrKind::kInts, true, {1, InputForm::kVector}}};
 constexpr OpDef kTranspose = {.name = "Transpose",
                               .attrs = kTransposeAttrs,
                               .infer = InferTranspose,
@@ -116,8 +116,8 @@ constexpr OpDef kSliceGrad = {
       return {Slice(c.dy(), c.attrs.Get<Ints>("begin"), DimsOf(c.inputs[0].shape()))};
     }};
 
-constexpr AttrDef kSliceAttrs[] = {{"begin", AttrKind::kInts, true, 1, InputForm::kVector},
-                                   {"size", AttrKind::kInts, true, 2, InputForm::kVector}};
+constexpr AttrDef kSliceAttrs[] = {{"begin", AttrKind::kInts, true, {1, InputForm::kVector}},
+                                   {"size", AttrKind::kInts, true, {2, InputForm::kVector}}};
 constexpr OpDef kSlice = {
     .name = "Slice",
     .attrs = kSliceAttrs,
@@ -200,7 +200,7 @@ Gradients JoinGradient(const GradientContext& c) {
   return gradients;
 }
 
-constexpr AttrDef kConcatAttrs[] = {{"axis", AttrKind::kInt, true, -1, InputForm::kOneElement}};
+constexpr AttrDef kConcatAttrs[] = {{"axis", AttrKind::kInt, true, {-1, InputForm::kOneElement}}};
 constexpr OpDef kConcat = {.name = "ConcatV2",
                            .min_inputs = 2,
                            .max_inputs = OpDef::kAnyCount,
@@ -240,7 +240,7 @@ Gradients SplitGradient(const GradientContext& c) {
   return {Concat(parts, c.attrs.Get<int64_t>("axis"))};
 }
 
-constexpr AttrDef kSplitAttrs[] = {{"axis", AttrKind::kInt, true, 0},
+constexpr AttrDef kSplitAttrs[] = {{"axis", AttrKind::kInt, true, {0}},
                                    {"num_split", AttrKind::kInt, true}};
 constexpr OpDef kSplit = {.name = "Split",
                           .outputs_attr = "num_split",

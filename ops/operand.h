@@ -27,34 +27,38 @@ struct Scalar {
   std::variant<bool, int64_t, double> value;
 };
 
+namespace internal {
+
+struct OperandState {
+  bool is_temporary() const { return tensor == &owned; }
+
+  Tensor owned{};
+  const Tensor* tensor = nullptr;  // Null for a number.
+  Scalar number = false;
+};
+
+}  // namespace internal
+
 // A tensor, a Variable or a number, as the argument of an elementwise op. A number takes the dtype
 // and the device of the tensor beside it. The result may reuse the buffer of a temporary.
 class Operand {
  public:
-  Operand(const Tensor& tensor) : tensor_(&tensor) {}
-  Operand(Tensor&& temporary) : owned_(std::move(temporary)), tensor_(&owned_) {}
+  Operand(const Tensor& tensor) : state_{.tensor = &tensor} {}
+  Operand(Tensor&& temporary) : state_{std::move(temporary), &state_.owned} {}
   template <typename T>
     requires(!std::is_same_v<T, Tensor> && std::is_convertible_v<const T&, Tensor>)
   Operand(const T& source) : Operand(static_cast<Tensor>(source)) {}
   template <typename T>
     requires std::is_arithmetic_v<T>
-  Operand(T number) : number_(number) {}
-  Operand(Operand&& other) noexcept
-      : owned_(std::move(other.owned_)),
-        tensor_(other.is_temporary() ? &owned_ : other.tensor_),
-        number_(other.number_) {}
-
-  // Null for a number.
-  const Tensor* tensor() const { return tensor_; }
-  const Scalar& number() const { return number_; }
-  bool is_temporary() const { return tensor_ == &owned_; }
-  // An argument lives to the end of the whole expression; its tensor need not.
-  void DropTemporary() { owned_ = {}; }
+  Operand(T number) : state_{.number = number} {}
+  Operand(Operand&& other) noexcept : state_(std::move(other.state_)) {
+    if (other.state_.is_temporary()) state_.tensor = &state_.owned;
+  }
 
  private:
-  Tensor owned_;
-  const Tensor* tensor_ = nullptr;
-  Scalar number_ = false;
+  friend struct internal::Access;
+
+  internal::OperandState state_;
 };
 
 }  // namespace tessera

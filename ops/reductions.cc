@@ -80,9 +80,9 @@ Gradients ProdGradient(const GradientContext& c) {
   return {Prod(nonzero, axes, true) / nonzero * factor * Unreduce(c, c.dy())};
 }
 
-constexpr AttrDef kReduceAttrs[] = {{"axes", AttrKind::kInts, true, 1, InputForm::kAny},
+constexpr AttrDef kReduceAttrs[] = {{"axes", AttrKind::kInts, true, {1, InputForm::kAny}},
                                     {"keep_dims", AttrKind::kBool}};
-constexpr AttrDef kArgAttrs[] = {{"axis", AttrKind::kInt, true, 1},
+constexpr AttrDef kArgAttrs[] = {{"axis", AttrKind::kInt, true, {1}},
                                  {"output_type", AttrKind::kDType}};
 
 template <Reduction kKind>

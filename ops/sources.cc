@@ -42,11 +42,11 @@ constexpr OpDef DefineBroadcast(std::string_view name, absl::Span<const AttrDef>
           .gradient = [](const GradientContext& c) -> Gradients {
             return {SumToShape(c.dy(), c.inputs[0].shape())};
           },
-          .takes_host_scalars = true};
+          .traits = {.takes_host_scalars = true}};
 }
 
-constexpr AttrDef kBroadcastAttrs[] = {{"shape", AttrKind::kInts, true, 1, InputForm::kVector}};
-constexpr AttrDef kFillAttrs[] = {{"shape", AttrKind::kInts, true, 0, InputForm::kVector}};
+constexpr AttrDef kBroadcastAttrs[] = {{"shape", AttrKind::kInts, true, {1, InputForm::kVector}}};
+constexpr AttrDef kFillAttrs[] = {{"shape", AttrKind::kInts, true, {0, InputForm::kVector}}};
 constexpr OpDef kBroadcastTo = DefineBroadcast("BroadcastTo", kBroadcastAttrs, InferBroadcastTo);
 constexpr OpDef kFill = DefineBroadcast("Fill", kFillAttrs, InferFill);
 
@@ -109,9 +109,9 @@ constexpr OpDef DefineIndexed(OpDef op) {
   return op;
 }
 
-constexpr AttrDef kRangeAttrs[] = {{"start", AttrKind::kFloat, true, 0},
-                                   {"limit", AttrKind::kFloat, true, 1},
-                                   {"delta", AttrKind::kFloat, true, 2}};
+constexpr AttrDef kRangeAttrs[] = {{"start", AttrKind::kFloat, true, {0}},
+                                   {"limit", AttrKind::kFloat, true, {1}},
+                                   {"delta", AttrKind::kFloat, true, {2}}};
 constexpr OpDef kRange = DefineIndexed<IndexedOp::kRange>({.name = "Range",
                                                            .min_inputs = 0,
                                                            .attrs = kRangeAttrs,

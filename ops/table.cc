@@ -38,7 +38,7 @@ absl::StatusOr<const OpDef*> FindOp(std::string_view name) {
                Suggest(name, names));
 }
 
-bool IsInput(const AttrDef& attr) { return attr.input != AttrDef::kNotAnInput; }
+bool IsInput(const AttrDef& attr) { return attr.source.input != AttrSource::kNone; }
 
 absl::Status CheckAttrs(const OpDef& op, Attrs& attrs) {
   static constexpr const char* kKinds[] = {"a bool", "an integer", "a number", "a dtype", "Ints"};
@@ -80,7 +80,8 @@ absl::Status MoveInputsToAttrs(const OpDef& op, absl::InlinedVector<const Tensor
   }
   for (const AttrDef& attr : op.attrs) {
     if (!IsInput(attr)) continue;
-    const Tensor*& input = inputs[attr.input < 0 ? attr.input + count : attr.input];
+    const Tensor*& input =
+        inputs[attr.source.input < 0 ? attr.source.input + count : attr.source.input];
     TESSERA_RETURN_IF_ERROR(ReadAttr(attr, *std::exchange(input, nullptr), attrs));
   }
   inputs.erase(std::remove(inputs.begin(), inputs.end(), nullptr), inputs.end());
@@ -89,9 +90,10 @@ absl::Status MoveInputsToAttrs(const OpDef& op, absl::InlinedVector<const Tensor
 
 absl::Status CheckForm(const AttrDef& attr, const Shape& shape) {
   const char* wanted = nullptr;
-  if (attr.form == InputForm::kScalar && shape.rank() != 0) wanted = "a scalar";
-  if (attr.form == InputForm::kOneElement && shape.num_elements() != 1) wanted = "one number";
-  if (attr.form == InputForm::kVector && shape.rank() != 1) wanted = "a vector";
+  if (attr.source.form == InputForm::kScalar && shape.rank() != 0) wanted = "a scalar";
+  if (attr.source.form == InputForm::kOneElement && shape.num_elements() != 1)
+    wanted = "one number";
+  if (attr.source.form == InputForm::kVector && shape.rank() != 1) wanted = "a vector";
   if (shape.num_elements() > 1024) wanted = "a short vector";
   if (wanted == nullptr) return absl::OkStatus();
   return Invalid(attr.name, " has the shape ", shape.ToString(), ". Give ", wanted, ".");
@@ -99,11 +101,10 @@ absl::Status CheckForm(const AttrDef& attr, const Shape& shape) {
 
 absl::Status CheckDefinition(const OpDef& op) {
   if (op.name.empty() || op.infer == nullptr || op.cpu.run == nullptr || op.min_inputs < 0 ||
-      op.typed_input < 0 || op.form != OpDef::Form::kKernel ||
-      std::ranges::any_of(op.attrs, IsInput)) {
+      op.typed_input < 0 || op.traits != OpTraits() || std::ranges::any_of(op.attrs, IsInput)) {
     return Invalid("Cannot register the op ", Quoted(op.name),
                    ". Give it a name, a shape rule and ",
-                   "a CPU kernel, and leave `form` and its attrs' `input` as they are.");
+                   "a CPU kernel, and leave `traits` and its attrs' `source` as they are.");
   }
   return absl::OkStatus();
 }

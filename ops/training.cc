@@ -34,7 +34,7 @@ constexpr OpDef kUpdate = {.name = "Update",
                            .infer = InferUpdate,
                            .cpu = {cpu::Update},
                            .cuda = TESSERA_CUDA_KERNEL(cuda::Update),
-                           .updates_inputs = true};
+                           .traits = {.updates_inputs = true}};
 
 Gradients ScaledDifferenceGradient(const GradientContext& c) {
   const Tensor dy = c.dy() * c.attrs.Get<double>("factor");
@@ -64,8 +64,8 @@ constexpr OpDef kMeanSquared = {.name = "MeanSquaredDifference",
                                 .min_inputs = 3,
                                 .dtypes = kFloatingTypes,
                                 .infer = SameAsInput,
-                                .form = OpDef::Form::kView,
-                                .gradient = MeanSquaredGradient};
+                                .gradient = MeanSquaredGradient,
+                                .traits = {.form = OpTraits::Form::kView}};
 
 }  // namespace
 

@@ -66,19 +66,19 @@ constexpr OpDef Define(std::string_view name, absl::Status (*infer)(ShapeContext
   return {.name = name,
           .attrs = attrs,
           .infer = infer,
-          .form = OpDef::Form::kView,
-          .gradient = ReshapeBack};
+          .gradient = ReshapeBack,
+          .traits = {.form = OpTraits::Form::kView}};
 }
 
-constexpr AttrDef kReshapeAttrs[] = {{"shape", AttrKind::kInts, true, 1, InputForm::kVector}};
-constexpr AttrDef kExpandAttrs[] = {{"axis", AttrKind::kInt, true, 1, InputForm::kOneElement}};
+constexpr AttrDef kReshapeAttrs[] = {{"shape", AttrKind::kInts, true, {1, InputForm::kVector}}};
+constexpr AttrDef kExpandAttrs[] = {{"axis", AttrKind::kInt, true, {1, InputForm::kOneElement}}};
 constexpr AttrDef kSqueezeAttrs[] = {{"axis", AttrKind::kInts}};
 constexpr OpDef kIdentity = Define("Identity", SameAsInput);
 constexpr OpDef kReshape = Define("Reshape", InferReshape, kReshapeAttrs);
 constexpr OpDef kExpandDims = Define("ExpandDims", InferExpandDims, kExpandAttrs);
 constexpr OpDef kSqueeze = Define("Squeeze", InferSqueeze, kSqueezeAttrs);
 constexpr OpDef kStopGradient = {
-    .name = "StopGradient", .infer = SameAsInput, .form = OpDef::Form::kView};
+    .name = "StopGradient", .infer = SameAsInput, .traits = {.form = OpTraits::Form::kView}};
 
 }  // namespace
 

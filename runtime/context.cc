@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "tessera/base/status.h"
+#include "tessera/base/suggest.h"
 #include "tessera/config/rules.h"
 #include "tessera/runtime/context_state.h"
 
@@ -13,11 +14,6 @@ namespace {
 using internal::ContextState;
 using internal::DeviceRef;
 using internal::PoolStats;
-
-absl::StatusOr<DeviceRef> FindRunning(ContextState& state, std::string_view name) {
-  TESSERA_RETURN_IF_ERROR(state.Initialize());
-  return state.runtime->Find(name);
-}
 
 absl::StatusOr<std::vector<internal::RunningDevice>> ListRunning(ContextState& state) {
   TESSERA_RETURN_IF_ERROR(state.Initialize());
@@ -45,11 +41,28 @@ absl::Status Context::Initialize() { return state_->Initialize(); }
 absl::Status Context::Reconfigure(const Config& config) {
   if (state_->forked()) return internal::ForkedError();
   const auto lock = state_->Lock();
-  TESSERA_ASSIGN_OR_RETURN(Config resolved, internal::ResolveConfig(config, state_->machine));
-  TESSERA_RETURN_IF_ERROR(state_->initialized ? state_->Start(config)
-                                              : Plan(config, state_->machine).status());
-  state_->Adopt(std::move(resolved));
-  return absl::OkStatus();
+  return state_->Reconfigure(config);
+}
+
+absl::Status Context::ReconfigureSlice(const VirtualDevice& slice) {
+  if (state_->forked()) return internal::ForkedError();
+  const auto lock = state_->Lock();
+  Config config = state_->Snapshot();
+  std::vector<std::string> labels;
+  for (DeviceConfig& entry : config.devices) {
+    for (VirtualDevice& own : entry.virtual_devices) {
+      if (own.label.empty() || !internal::IsVisible(entry)) continue;
+      labels.push_back(own.label);
+      if (own.label != slice.label) continue;
+      own = slice;
+      entry.origin.clear();
+      return state_->Reconfigure(config);
+    }
+  }
+  return internal::Error(absl::StatusCode::kNotFound, "No slice has the label ",
+                         internal::Quoted(slice.label), ". ",
+                         labels.empty() ? "Give slices labels in the config."
+                                        : internal::Suggest(slice.label, labels));
 }
 
 absl::StatusOr<std::vector<LogicalDevice>> Context::ListLogicalDevices(Type type) {
@@ -62,7 +75,7 @@ absl::StatusOr<std::vector<LogicalDevice>> Context::ListLogicalDevices(Type type
 }
 
 absl::Status Context::Sync(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
   return found->Sync();
 }
 
@@ -74,7 +87,7 @@ absl::Status Context::Sync() {
 }
 
 absl::Status Context::Trim(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
   return found->pool().Trim();
 }
 
@@ -86,32 +99,34 @@ absl::Status Context::Trim() {
 }
 
 absl::StatusOr<StreamLoan> Context::LendStream(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
   return found->stream().Lend();
 }
 
 absl::StatusOr<StreamLoan> Context::LendExtraStream(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
-  return found->stream().LendAnother();
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
+  return found->stream().LendExtra();
 }
 
 absl::StatusOr<DeviceStats> Context::GetDeviceStats(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
   DeviceStats stats = found->pool().Stats().ToMap();
   stats.merge(found->platform().Telemetry(found->physical()));
   return stats;
 }
 
 absl::StatusOr<MemoryInfo> Context::GetMemoryInfo(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
   const PoolStats stats = found->pool().Stats();
   return MemoryInfo{.current_bytes = stats.current(PoolStats::kAllocatedBytes),
                     .peak_bytes = stats.peak(PoolStats::kAllocatedBytes),
-                    .reserved_bytes = stats.current(PoolStats::kReservedBytes)};
+                    .reserved_bytes = stats.current(PoolStats::kReservedBytes),
+                    .limit_bytes = static_cast<int64_t>(found->pool().limit()),
+                    .failed_allocations = stats.ooms};
 }
 
 absl::Status Context::ResetPeakStats(std::string_view device) {
-  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, FindRunning(*state_, device));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceRef found, internal::FindDevice(*this, device));
   found->pool().ResetPeaks();
   return absl::OkStatus();
 }

@@ -17,7 +17,7 @@
 
 namespace tessera {
 namespace internal {
-class Runtime;
+struct Access;
 struct ContextState;
 }  // namespace internal
 
@@ -30,6 +30,8 @@ struct MemoryInfo {
   int64_t current_bytes = 0;  // Held by tensors.
   int64_t peak_bytes = 0;
   int64_t reserved_bytes = 0;  // Taken from the physical device.
+  int64_t limit_bytes = 0;     // Its own, or else the physical device's size.
+  int64_t failed_allocations = 0;
 };
 
 struct PlacementCounts {
@@ -67,11 +69,11 @@ class Context {
   std::vector<PhysicalDevice> GetVisibleDevices(Type type = {}) const;
   // Hides all others of `type`.
   absl::Status SetVisibleDevices(const std::vector<std::string_view>& devices, Type type = {});
-  absl::StatusOr<std::optional<bool>> GetMemoryGrowth(std::string_view device) const;
-  absl::Status SetMemoryGrowth(std::string_view device, bool growth);
+  absl::StatusOr<std::optional<bool>> GetMemoryGrowth(std::string_view physical_device) const;
+  absl::Status SetMemoryGrowth(std::string_view physical_device, bool growth);
   absl::StatusOr<std::optional<std::vector<VirtualDevice>>> GetVirtualDeviceConfiguration(
-      std::string_view device) const;
-  absl::Status SetVirtualDeviceConfiguration(std::string_view device,
+      std::string_view physical_device) const;
+  absl::Status SetVirtualDeviceConfiguration(std::string_view physical_device,
                                              const std::vector<VirtualDevice>& slices);
   // Splits the CPU in `count` unless it is split already; fails if it is split in fewer.
   absl::Status EnsureVirtualCpus(int count);
@@ -91,7 +93,7 @@ class Context {
   // Where log lines go, on the thread of the op. By default, to standard error.
   void SetLogSink(std::function<void(std::string_view line)> sink);
 
-  // All settings at once. Configure replaces them.
+  // All settings at once. Configure replaces them, also those that `config` leaves at defaults.
   absl::StatusOr<Config> GetConfig() const;
   absl::Status Configure(const Config& config);
   absl::StatusOr<TfExport> GetTfConfig() const;
@@ -102,6 +104,8 @@ class Context {
   // Like Configure, but also on a running context. A slice survives, with its number and its
   // tensors, if its physical device and label stay; those without a label match in order.
   absl::Status Reconfigure(const Config& config);
+  // Replaces the slice that has the label of `slice`, and leaves all other settings as they are.
+  absl::Status ReconfigureSlice(const VirtualDevice& slice);
   absl::StatusOr<std::vector<LogicalDevice>> ListLogicalDevices(Type type = {});
 
   // What follows initializes too, and names a logical device by name, label or LogicalDevice.
@@ -126,7 +130,7 @@ class Context {
   PlacementCounts GetPlacementCounts() const;
 
  private:
-  friend struct internal::ContextState;
+  friend struct internal::Access;
   const std::unique_ptr<internal::ContextState> state_;
 };
 

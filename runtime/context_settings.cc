@@ -10,7 +10,7 @@ namespace tessera {
 namespace {
 
 using internal::ContextState;
-using internal::FindDevice;
+using internal::FindPhysicalDevice;
 using internal::Invalid;
 
 absl::Status CheckUnfrozen(const ContextState& state, std::string_view setting) {
@@ -92,7 +92,7 @@ absl::Status Context::SetVisibleDevices(const std::vector<std::string_view>& dev
   std::vector<int> visible = state_->visible;
   std::erase_if(visible, [&](int i) { return !type || machine.devices[i].type == *type; });
   for (const std::string_view name : devices) {
-    TESSERA_ASSIGN_OR_RETURN(visible.emplace_back(), FindDevice(name, machine));
+    TESSERA_ASSIGN_OR_RETURN(visible.emplace_back(), FindPhysicalDevice(name, machine));
     if (type && machine.devices[visible.back()].type != *type) {
       return Invalid(name, " is not of type ", *type, ". Leave it out, or give no type.");
     }
@@ -102,14 +102,14 @@ absl::Status Context::SetVisibleDevices(const std::vector<std::string_view>& dev
 
 absl::StatusOr<std::optional<bool>> Context::GetMemoryGrowth(std::string_view device) const {
   const auto lock = state_->Lock();
-  TESSERA_ASSIGN_OR_RETURN(const int position, FindDevice(device, state_->machine));
+  TESSERA_ASSIGN_OR_RETURN(const int position, FindPhysicalDevice(device, state_->machine));
   TESSERA_RETURN_IF_ERROR(internal::CheckGrowthIsSettable(state_->machine.devices[position], {}));
   return state_->config.devices[position].memory_growth;
 }
 
 absl::Status Context::SetMemoryGrowth(std::string_view device, bool growth) {
   const auto lock = state_->Lock();
-  TESSERA_ASSIGN_OR_RETURN(const int position, FindDevice(device, state_->machine));
+  TESSERA_ASSIGN_OR_RETURN(const int position, FindPhysicalDevice(device, state_->machine));
   DeviceConfig& entry = state_->config.devices[position];
   TESSERA_RETURN_IF_ERROR(
       internal::CheckGrowthIsSettable(state_->machine.devices[position], entry));
@@ -119,7 +119,7 @@ absl::Status Context::SetMemoryGrowth(std::string_view device, bool growth) {
 absl::StatusOr<std::optional<std::vector<VirtualDevice>>> Context::GetVirtualDeviceConfiguration(
     std::string_view device) const {
   const auto lock = state_->Lock();
-  TESSERA_ASSIGN_OR_RETURN(const int position, FindDevice(device, state_->machine));
+  TESSERA_ASSIGN_OR_RETURN(const int position, FindPhysicalDevice(device, state_->machine));
   const std::vector<VirtualDevice>& slices = state_->config.devices[position].virtual_devices;
   return slices.empty() ? std::nullopt : std::optional(slices);
 }
@@ -127,7 +127,7 @@ absl::StatusOr<std::optional<std::vector<VirtualDevice>>> Context::GetVirtualDev
 absl::Status Context::SetVirtualDeviceConfiguration(std::string_view device,
                                                     const std::vector<VirtualDevice>& slices) {
   const auto lock = state_->Lock();
-  TESSERA_ASSIGN_OR_RETURN(const int position, FindDevice(device, state_->machine));
+  TESSERA_ASSIGN_OR_RETURN(const int position, FindPhysicalDevice(device, state_->machine));
   return Split(*state_, position, slices);
 }
 

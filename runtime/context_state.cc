@@ -129,6 +129,13 @@ absl::Status ContextState::Start(const Config& wanted) {
   return absl::OkStatus();
 }
 
+absl::Status ContextState::Reconfigure(const Config& wanted) {
+  TESSERA_ASSIGN_OR_RETURN(Config resolved, ResolveConfig(wanted, machine));
+  TESSERA_RETURN_IF_ERROR(initialized ? Start(wanted) : Plan(wanted, machine).status());
+  Adopt(std::move(resolved));
+  return absl::OkStatus();
+}
+
 absl::Status ContextState::Initialize() {
   if (initialized) return forked() ? ForkedError() : absl::OkStatus();
   const auto lock = Lock();
@@ -136,9 +143,14 @@ absl::Status ContextState::Initialize() {
 }
 
 absl::StatusOr<std::shared_ptr<Runtime>> RuntimeOf(Context& context) {
-  ContextState& state = ContextState::Of(context);
+  ContextState& state = *StateOf(context);
   TESSERA_RETURN_IF_ERROR(state.Initialize());
   return state.runtime;
+}
+
+absl::StatusOr<DeviceRef> FindDevice(Context& context, std::string_view name) {
+  TESSERA_ASSIGN_OR_RETURN(const auto runtime, RuntimeOf(context));
+  return runtime->Find(name);
 }
 
 }  // namespace tessera::internal

@@ -14,7 +14,6 @@ namespace tessera::internal {
 // What a Context is configured to be, and what it has started.
 struct ContextState {
   explicit ContextState(ContextOptions options);
-  static ContextState& Of(const Context& context) { return *context.state_; }
 
   // Takes the mutex. The first call also lists the machine's devices.
   std::unique_lock<std::mutex> Lock();
@@ -29,6 +28,8 @@ struct ContextState {
   void Adopt(Config resolved);
   // Makes the running devices match a config.
   absl::Status Start(const Config& wanted);
+  // Both of those, or before initialization only the first.
+  absl::Status Reconfigure(const Config& wanted);
 
   const std::shared_ptr<Runtime> runtime = std::make_shared<Runtime>();
   std::atomic<bool> initialized = false;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "tessera/base/status.h"
+#include "tessera/config/rules.h"
 #include "tessera/config/selection.h"
 
 namespace tessera::internal {

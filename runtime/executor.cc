@@ -55,7 +55,7 @@ absl::Status Infer(const Call& call, Outputs& outputs) {
                    ". Cast to one of ", op.dtypes.ToString(), ".");
   }
   const ViewList views = ViewsOf(call.inputs);
-  ShapeContext context(views, call.attrs, call.device, outputs);
+  auto context = Access::Make<ShapeContext>(views, call.attrs, call.device, outputs);
   TESSERA_RETURN_IF_ERROR(op.infer(context));
   if (outputs.empty() || (op.outputs_attr.empty() && std::ssize(outputs) != op.outputs)) {
     return Invalid("its shape rule declared ", outputs.size(), " outputs. Make it declare ",
@@ -67,7 +67,7 @@ absl::Status Infer(const Call& call, Outputs& outputs) {
 // Every input is issued.
 absl::Status Compute(const Call& call, const Outputs& outputs) {
   TensorImpl& first = *ImplOf(outputs[0]);
-  if (call.op.form == OpDef::Form::kView) {
+  if (call.op.traits.form == OpTraits::Form::kView) {
     ShareStorage(first, *call.inputs[0]);
     return absl::OkStatus();
   }
@@ -77,7 +77,8 @@ absl::Status Compute(const Call& call, const Outputs& outputs) {
     if (impl.data == nullptr) TESSERA_RETURN_IF_ERROR(AllocateStorage(impl, call.op.name));
     results.push_back(&impl);
   }
-  if (call.op.form == OpDef::Form::kCopy) return Transfer(*ImplOf(*call.inputs[0]), first);
+  if (call.op.traits.form == OpTraits::Form::kCopy)
+    return Transfer(*ImplOf(*call.inputs[0]), first);
   return LaunchKernel(call.op, call.device, ViewsOf(call.inputs), results, call.attrs);
 }
 
@@ -96,10 +97,11 @@ struct DeferredCall {
 
   // Whether it would hold up the thread that runs it.
   bool IsSlow() const {
-    if (!ImplOf(outputs[0])->device->is_cpu() || op.form == OpDef::Form::kView) return false;
+    if (!ImplOf(outputs[0])->device->is_cpu() || op.traits.form == OpTraits::Form::kView)
+      return false;
     size_t bytes = ImplOf(outputs[0])->bytes();
     for (const Tensor& input : inputs) bytes += ImplOf(input)->bytes();
-    return bytes > kLargestInlineBytes || op.form == OpDef::Form::kCopy;
+    return bytes > kLargestInlineBytes || op.traits.form == OpTraits::Form::kCopy;
   }
 
   const OpDef& op;
@@ -145,7 +147,7 @@ std::shared_ptr<Failure> Issue(const Call& call, unsigned expiring, Outputs& out
   if (!status.ok()) return FailureOf(call, status);
   if (this_thread.tracing) {
     for (const Tensor& output : outputs) ImplOf(output)->set_state(State::kSymbolic);
-  } else if (call.op.join != nullptr) {
+  } else if (call.op.traits.join != nullptr) {
     for (const Tensor& output : outputs) MarkPending(*ImplOf(output));
   } else if (pending) {
     Defer(call, outputs);
@@ -160,7 +162,7 @@ std::shared_ptr<Failure> Issue(const Call& call, unsigned expiring, Outputs& out
 
 bool IsInPlaceFor(const OpDef& op, const Device& device, const Tensor& input) {
   const TensorImpl& impl = *ImplOf(input);
-  return impl.is_host_scalar ? op.takes_host_scalars : impl.device.get() == &device;
+  return impl.is_host_scalar ? op.traits.takes_host_scalars : impl.device.get() == &device;
 }
 
 }  // namespace
@@ -193,7 +195,8 @@ Outputs RunAll(const OpDef& op, Inputs inputs, const Attrs& attrs, RunOptions op
   Outputs outputs;
   placement.failure = Issue(call, options.expiring, outputs);
   if (placement.failure != nullptr) outputs = FailedOutputs(op, attrs, placement);
-  if (op.join != nullptr && !this_thread.tracing) op.join(call.device, call.inputs, attrs, outputs);
+  if (op.traits.join != nullptr && !this_thread.tracing)
+    op.traits.join(call.device, call.inputs, attrs, outputs);
   for (Recorder* recorder = this_thread.recorder; recorder != nullptr; recorder = recorder->outer) {
     recorder->Record(op, attrs, call.inputs, outputs);
   }
@@ -220,11 +223,11 @@ absl::Status ShapeContext::AddOutput(DType dtype, const Shape& shape) {
   if (static_cast<int>(dtype) >= kDTypeCount) {
     return internal::Invalid("the dtype is unknown. Use one of ", kAllTypes.ToString(), ".");
   }
-  if (std::ssize(outputs_) == internal::kMostOutputs) {
+  if (std::ssize(state_.outputs) == internal::kMostOutputs) {
     return internal::Invalid("it would have over ", internal::kMostOutputs,
                              " outputs. Ask for fewer.");
   }
-  outputs_.push_back(internal::NewTensor(&device, dtype, shape));
+  state_.outputs.push_back(internal::NewTensor(&state_.device, dtype, shape));
   return absl::OkStatus();
 }
 

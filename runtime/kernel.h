@@ -27,7 +27,7 @@ struct TensorView {
   void* data = nullptr;  // Null if there are no elements.
   Shape shape{};
   DType dtype = DType::kFloat32;
-  // A bare C++ scalar, in host memory even on a GPU. See OpDef::takes_host_scalars.
+  // A bare C++ scalar, in host memory even on a GPU. An app's own op never gets one.
   bool is_host_scalar = false;
 };
 

@@ -14,24 +14,58 @@ namespace internal {
 class Device;
 using Inputs = absl::Span<const Tensor* const>;
 using Outputs = absl::InlinedVector<Tensor, 2>;
+
+// For an attr that Execute reads from a tensor, as TensorFlow does with shapes and axes.
+struct AttrSource {
+  static constexpr int kNone = std::numeric_limits<int>::min();
+
+  int input = kNone;  // Negative: from the end.
+  // The shape that the tensor must have.
+  enum class Form { kScalar, kOneElement, kVector, kAny } form = Form::kScalar;
+};
+
+// What only tessera's own ops may set.
+struct OpTraits {
+  enum class Form {
+    kKernel,
+    kView,  // The output shares the storage of the first input.
+    kCopy,  // The input is on another device than the op.
+  };
+
+  bool operator==(const OpTraits&) const = default;
+
+  Form form = Form::kKernel;
+  // The kernels accept inputs with is_host_scalar.
+  bool takes_host_scalars = false;
+  // The kernels work if each output is also the input at its own position.
+  bool updates_inputs = false;
+  // For ops that wait for peers. It replaces the kernels, and is called in program order whatever
+  // state the inputs are in. It must resolve each output that is pending. If the op failed before
+  // it had its inputs, there are none.
+  void (*join)(Device&, Inputs, const Attrs&, Outputs&) = nullptr;
+};
 }  // namespace internal
 
 // A shape rule reads dtypes, shapes and attrs, but no values, and declares each output.
 class ShapeContext {
  public:
-  ShapeContext(absl::Span<const TensorView* const> inputs, const Attrs& attrs,
-               internal::Device& device, internal::Outputs& outputs)
-      : inputs(inputs), attrs(attrs), device(device), outputs_(outputs) {}
-
   const TensorView& input(size_t i) const { return *inputs[i]; }
   absl::Status AddOutput(DType dtype, const Shape& shape);
 
   const absl::Span<const TensorView* const> inputs;
   const Attrs& attrs;
-  internal::Device& device;  // For tessera's own ops.
 
  private:
-  internal::Outputs& outputs_;
+  friend struct internal::Access;
+
+  ShapeContext(absl::Span<const TensorView* const> inputs, const Attrs& attrs,
+               internal::Device& device, internal::Outputs& outputs)
+      : inputs(inputs), attrs(attrs), state_{device, outputs} {}
+
+  const struct {
+    internal::Device& device;
+    internal::Outputs& outputs;
+  } state_;
 };
 
 // A gradient runs ordinary ops, on the device of the op that it differentiates.
@@ -50,27 +84,15 @@ struct GradientContext {
 using Gradients = std::vector<Tensor>;
 
 struct AttrDef {
-  static constexpr int kNotAnInput = std::numeric_limits<int>::min();
-
   std::string_view name;
   Attrs::Kind kind;
   bool required = false;
-  // Execute takes the value from the tensor at this position (negative: from the end), as
-  // TensorFlow does with shapes and axes.
-  int input = kNotAnInput;
-  // The shape that such a tensor must have.
-  enum class Form { kScalar, kOneElement, kVector, kAny } form = Form::kScalar;
+  internal::AttrSource source{};
 };
 
 // An OpDef and all that it points to must outlive every tensor that it made.
 struct OpDef {
   static constexpr int kAnyCount = std::numeric_limits<int>::max();
-  enum class Form {
-    kKernel,
-    kView,  // The output shares the storage of the first input.
-    kCopy,  // The input is on another device than the op.
-  };
-
   std::string_view name{};
   int min_inputs = 1;
   int max_inputs = min_inputs;
@@ -83,7 +105,6 @@ struct OpDef {
   DTypeSet dtypes = kAllTypes;
 
   absl::Status (*infer)(ShapeContext&) = nullptr;
-  Form form = Form::kKernel;
   // The CPU kernel also serves emulated GPUs. Neither runs if all outputs are empty, unless the
   // op has a fault_message.
   Kernel cpu{};
@@ -93,16 +114,9 @@ struct OpDef {
 
   // What a FaultSink's report means, with $0 and $1 for its numbers.
   std::string_view fault_message{};
-  // The kernels accept inputs with is_host_scalar.
-  bool takes_host_scalars = false;
   // The kernels work if the output is also an input of the same dtype and shape.
   bool works_in_place = false;
-  // The kernels work if each output is also the input at its own position.
-  bool updates_inputs = false;
-
-  // For ops that wait for peers. It replaces the kernels, and is called in program order whatever
-  // state the inputs are in. It must resolve each output that is pending.
-  void (*join)(internal::Device&, internal::Inputs, const Attrs&, internal::Outputs&) = nullptr;
+  internal::OpTraits traits{};
 };
 
 }  // namespace tessera

@@ -93,10 +93,10 @@ Placement Place(const OpDef& op, Inputs inputs, Device* target) {
 Tensor BringOperand(const OpDef& op, const Tensor& input, Device& device) {
   const TensorImpl& impl = *ImplOf(input);
   if (impl.is_host_scalar) {
-    return op.takes_host_scalars ? input : Upload(device, impl.dtype, impl.data, impl.shape);
+    return op.traits.takes_host_scalars ? input : Upload(device, impl.dtype, impl.data, impl.shape);
   }
   if (impl.device.get() == &device || impl.state() == State::kFailed ||
-      op.form == OpDef::Form::kCopy) {
+      op.traits.form == OpTraits::Form::kCopy) {
     return input;
   }
   Runtime& runtime = device.runtime();

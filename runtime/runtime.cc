@@ -53,7 +53,8 @@ absl::StatusOr<DeviceSpec> Runtime::ParseName(std::string_view name) const {
   spec = DeviceSpec::Parse(name, types);
   if (spec.ok() || labels.empty() || name.find_first_of("/:") != std::string_view::npos)
     return spec;
-  return Invalid("unknown device or label ", Quoted(name), ". ", Suggest(name, labels));
+  return Error(absl::StatusCode::kNotFound, "unknown device or label ", Quoted(name), ". ",
+               Suggest(name, labels));
 }
 
 absl::StatusOr<DeviceRef> Runtime::Find(const DeviceSpec& spec) const {

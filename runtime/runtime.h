@@ -80,7 +80,8 @@ class Runtime {
   bool closed_ = false;
 };
 
-// Initializes `context` if need be.
+// Both initialize `context` if need be.
 absl::StatusOr<std::shared_ptr<Runtime>> RuntimeOf(Context& context);
+absl::StatusOr<DeviceRef> FindDevice(Context& context, std::string_view name);
 
 }  // namespace tessera::internal

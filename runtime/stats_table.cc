@@ -53,6 +53,7 @@ TableRow PoolRow(const StatsReport::Logical& entry, bool bars) {
           FormatBytes(value("reserved_bytes.all.current")),
           limit ? FormatBytes(*limit) : "",
           absl::StrCat(value("num_ooms")),
+          device.sm_count > 0 ? absl::StrCat(device.sm_count) : "",
           bars && limit ? Bar(static_cast<double>(in_use) / static_cast<double>(*limit)) : ""};
 }
 
@@ -66,7 +67,7 @@ std::string StatsAsTable(const StatsReport& report, bool bars) {
     }
   }
   std::vector<TableRow> rows = {
-      {"THIS PROCESS'S POOLS", "LABEL", "IN USE", "PEAK", "RESERVED", "LIMIT", "OOMS", " "}};
+      {"THIS PROCESS'S POOLS", "LABEL", "IN USE", "PEAK", "RESERVED", "LIMIT", "OOMS", "SMS", " "}};
   for (const auto& entry : report.logical) rows.push_back(PoolRow(entry, bars));
   return text + FormatTable(rows);
 }

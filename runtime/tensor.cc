@@ -11,6 +11,7 @@ namespace tessera {
 namespace {
 
 using internal::Device;
+using internal::Event;
 using internal::Invalid;
 using internal::Refused;
 using internal::State;
@@ -44,15 +45,15 @@ absl::StatusOr<std::shared_ptr<Event>> ComputedEvent(TensorImpl& impl) {
 
 }  // namespace
 
-DType Tensor::dtype() const { return is_null() ? DType::kFloat32 : impl_->dtype; }
+DType Tensor::dtype() const { return is_null() ? DType::kFloat32 : state_->dtype; }
 
 const Shape& Tensor::shape() const {
   static constexpr Shape kScalar;
-  return is_null() ? kScalar : impl_->shape;
+  return is_null() ? kScalar : state_->shape;
 }
 
 std::string_view Tensor::device() const {
-  return is_null() || !impl_->device ? std::string_view() : impl_->device->name();
+  return is_null() || !state_->device ? std::string_view() : state_->device->name();
 }
 
 absl::Status Tensor::status() const {
@@ -60,31 +61,31 @@ absl::Status Tensor::status() const {
     return Refused("The tensor is null: it was never assigned, or was moved from. Assign it the ",
                    "result of an op.");
   }
-  if (impl_->state() == State::kFailed) return impl_->failure()->Read();
-  return impl_->device && impl_->device->forked() ? internal::ForkedError() : absl::OkStatus();
+  if (state_->state() == State::kFailed) return state_->failure()->Read();
+  return state_->device && state_->device->forked() ? internal::ForkedError() : absl::OkStatus();
 }
 
 bool Tensor::IsReady() const {
-  if (is_null() || impl_->state() == State::kFailed || impl_->device->forked()) return true;
-  if (impl_->state() != State::kIssued) return false;
-  const absl::StatusOr<std::shared_ptr<Event>> event = ComputedEvent(*impl_);
+  if (is_null() || state_->state() == State::kFailed || state_->device->forked()) return true;
+  if (state_->state() != State::kIssued) return false;
+  const absl::StatusOr<std::shared_ptr<Event>> event = ComputedEvent(*state_);
   return !event.ok() || (*event)->IsDone();
 }
 
 absl::Status Tensor::Wait() const {
   TESSERA_RETURN_IF_ERROR(WaitUntilIssued(*this));
-  TESSERA_RETURN_IF_ERROR(impl_->device->stream().Synchronize());
-  return impl_->device->faults().Check();
+  TESSERA_RETURN_IF_ERROR(state_->device->stream().Synchronize());
+  return state_->device->faults().Check();
 }
 
 void Tensor::OnReady(std::function<void(absl::Status)> done) const {
   if (!done) return;
-  if (is_null() || !impl_->device || impl_->device->forked()) return done(status());
+  if (is_null() || !state_->device || state_->device->forked()) return done(status());
   internal::WhenResolved({this, 1}, [tensor = *this, done = std::move(done)]() mutable {
-    Device& device = *tensor.impl_->device;
+    Device& device = *tensor.state_->device;
     absl::StatusOr<std::shared_ptr<Event>> event;
     if (absl::Status issued = WaitUntilIssued(tensor); issued.ok()) {
-      event = ComputedEvent(*tensor.impl_);
+      event = ComputedEvent(*tensor.state_);
     } else {
       event = std::move(issued);
     }
@@ -97,27 +98,27 @@ void Tensor::OnReady(std::function<void(absl::Status)> done) const {
 
 absl::StatusOr<size_t> Tensor::CheckRead(DType dtype) const {
   TESSERA_RETURN_IF_ERROR(WaitUntilIssued(*this));
-  if (dtype == impl_->dtype) return impl_->size();
-  return Invalid("Cannot read a ", DTypeName(impl_->dtype), " tensor as ", DTypeName(dtype),
+  if (dtype == state_->dtype) return state_->size();
+  return Invalid("Cannot read a ", DTypeName(state_->dtype), " tensor as ", DTypeName(dtype),
                  ". Read it as its own type, or Cast it first.");
 }
 
 absl::Status Tensor::CopyToHost(DType dtype, void* to, size_t bytes) const {
   TESSERA_ASSIGN_OR_RETURN(const size_t count, CheckRead(dtype));
-  if (bytes != impl_->bytes() || (to == nullptr && bytes > 0)) {
+  if (bytes != state_->bytes() || (to == nullptr && bytes > 0)) {
     return Invalid("Cannot read the ", count, " elements of a ", shape().ToString(),
                    " tensor into room for ", to == nullptr ? 0 : bytes / SizeOf(dtype),
                    ". Use ToVector, or a buffer of the tensor's size.");
   }
   if (bytes == 0) return Wait();
-  if (impl_->is_host_scalar) {
-    std::memcpy(to, impl_->data, bytes);
+  if (state_->is_host_scalar) {
+    std::memcpy(to, state_->data, bytes);
     return absl::OkStatus();
   }
-  TESSERA_RETURN_IF_ERROR(impl_->device->Perform(internal::Activity::kCopy, "Copy to host", [&] {
-    return impl_->device->stream().CopyToHost(to, impl_->data, bytes);
+  TESSERA_RETURN_IF_ERROR(state_->device->Perform(internal::Activity::kCopy, "Copy to host", [&] {
+    return state_->device->stream().CopyToHost(to, state_->data, bytes);
   }));
-  return impl_->device->faults().Check();
+  return state_->device->faults().Check();
 }
 
 }  // namespace tessera

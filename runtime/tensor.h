@@ -18,8 +18,8 @@ namespace tessera {
 
 class Context;
 namespace internal {
+struct Access;
 struct TensorImpl;
-struct TensorAccess;
 void Retain(TensorImpl* impl);
 void Release(TensorImpl* impl);
 }  // namespace internal
@@ -31,20 +31,20 @@ class [[nodiscard]] Tensor {
  public:
   // A null tensor, which fails any op and any read.
   Tensor() = default;
-  Tensor(const Tensor& other) : impl_(other.impl_) {
-    if (impl_ != nullptr) internal::Retain(impl_);
+  Tensor(const Tensor& other) : state_(other.state_) {
+    if (state_ != nullptr) internal::Retain(state_);
   }
-  Tensor(Tensor&& other) noexcept : impl_(std::exchange(other.impl_, nullptr)) {}
+  Tensor(Tensor&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
   Tensor& operator=(Tensor other) noexcept {
-    std::swap(impl_, other.impl_);
+    std::swap(state_, other.state_);
     return *this;
   }
   ~Tensor() {
-    if (impl_ != nullptr) internal::Release(impl_);
+    if (state_ != nullptr) internal::Release(state_);
   }
 
   // These never wait. An op that failed before its shape was known has a float32 scalar's.
-  bool is_null() const { return impl_ == nullptr; }
+  bool is_null() const { return state_ == nullptr; }
   DType dtype() const;
   const Shape& shape() const;
   // "/device:GPU:0", or empty if the op could not be placed.
@@ -75,10 +75,11 @@ class [[nodiscard]] Tensor {
   std::string ToString() const;
 
  private:
-  friend struct internal::TensorAccess;
+  friend struct internal::Access;
+  explicit Tensor(internal::TensorImpl* adopted) : state_(adopted) {}
   absl::StatusOr<size_t> CheckRead(DType dtype) const;
 
-  internal::TensorImpl* impl_ = nullptr;
+  internal::TensorImpl* state_ = nullptr;
 };
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
@@ -87,7 +88,7 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 class HostValues {
  public:
   template <Element T>
-  HostValues(const T& scalar) : dtype(*kDTypeOf<T>), data(&scalar), count(1), is_scalar(true) {}
+  HostValues(const T& scalar) : state_{*kDTypeOf<T>, &scalar, 1, true} {}
   template <Element T>
   HostValues(absl::Span<const T> values) : HostValues(*kDTypeOf<T>, values.data(), values.size()) {}
   template <Element T>
@@ -95,17 +96,19 @@ class HostValues {
   template <Element T>
   HostValues(const std::vector<T>& values) : HostValues(absl::Span<const T>(values)) {}
   HostValues(const std::vector<bool>& values);
-  HostValues(DType dtype, const void* data, size_t count)
-      : dtype(dtype), data(data), count(count) {}
+  HostValues(DType dtype, const void* data, size_t count) : state_{dtype, data, count, false} {}
   HostValues(const HostValues&) = delete;
 
-  const DType dtype;
-  const void* data;
-  const size_t count;
-  const bool is_scalar = false;
-
  private:
+  friend struct internal::Access;
+
   std::vector<uint8_t> unpacked_;
+  const struct {
+    DType dtype;
+    const void* data;
+    size_t count;
+    bool is_scalar;
+  } state_;
 };
 
 // Copies host values to the device of the current DeviceScope. Without a shape, a list is a vector.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "tessera/base/access.h"
 #include "tessera/base/recycled.h"
 #include "tessera/runtime/device.h"
 #include "tessera/runtime/kernel.h"
@@ -60,16 +61,7 @@ struct TensorImpl final : TensorView, Recycled<TensorImpl> {
 
 using State = TensorImpl::State;
 
-struct TensorAccess {
-  static TensorImpl* Get(const Tensor& tensor) { return tensor.impl_; }
-  static Tensor Adopt(TensorImpl* impl) {
-    Tensor tensor;
-    tensor.impl_ = impl;
-    return tensor;
-  }
-};
-
-inline TensorImpl* ImplOf(const Tensor& tensor) { return TensorAccess::Get(tensor); }
+inline TensorImpl* ImplOf(const Tensor& tensor) { return StateOf(tensor); }
 inline Device* DeviceOf(const Tensor& tensor) { return ImplOf(tensor)->device.get(); }
 inline bool IsIssued(const Tensor& tensor) { return ImplOf(tensor)->state() == State::kIssued; }
 
@@ -77,7 +69,7 @@ inline Block* TensorImpl::storage() const { return base.is_null() ? block : Impl
 
 // A tensor without storage yet.
 inline Tensor NewTensor(Device* device, DType dtype, const Shape& shape) {
-  return TensorAccess::Adopt(new TensorImpl(device, dtype, shape));
+  return Access::Make<Tensor>(new TensorImpl(device, dtype, shape));
 }
 
 // `source` is the tensor's device, or its pool where there are no instruments to ask.

@@ -15,10 +15,10 @@ constexpr OpDef kConstant = {.name = "Constant", .min_inputs = 0};
 constexpr OpDef kCopy = {
     .name = "Copy",
     .infer = [](ShapeContext& c) { return c.AddOutput(c.input(0).dtype, c.input(0).shape); },
-    .form = OpDef::Form::kCopy,
     .gradient = [](const GradientContext& c) -> Gradients {
       return {CopyTo(c.dy(), *ImplOf(c.inputs[0])->device)};
-    }};
+    },
+    .traits = {.form = OpTraits::Form::kCopy}};
 
 absl::Status TransferWithinPlatform(const TensorImpl& from, TensorImpl& to) {
   Device& source = *from.device;
@@ -46,7 +46,8 @@ absl::Status QueueTransfer(const TensorImpl& from, TensorImpl& to) {
   return staging.empty() ? absl::OkStatus() : stream.CopyFromHost(to.data, host, to.bytes());
 }
 
-Tensor MakeConstant(Context* context, const HostValues& values, const Shape& shape) {
+Tensor MakeConstant(Context* context, const HostValues& given, const Shape& shape) {
+  const auto& values = StateOf(given);
   DeviceRef by_default;
   const Scope* scope = this_thread.scope;
   if (context != nullptr) {
@@ -70,7 +71,8 @@ Tensor MakeConstant(Context* context, const HostValues& values, const Shape& sha
   return FailedTensor(device, NewFailure(device, At(DescribeCall(kConstant, {}, device), status)));
 }
 
-Shape NaturalShape(const HostValues& values) {
+Shape NaturalShape(const HostValues& given) {
+  const auto& values = StateOf(given);
   return values.is_scalar ? Shape() : Shape({static_cast<int64_t>(values.count)});
 }
 
@@ -101,19 +103,18 @@ absl::Status Transfer(const TensorImpl& from, TensorImpl& to) {
 }  // namespace internal
 
 Tensor Tensor::To(std::string_view device) const {
-  if (is_null() || !impl_->device || impl_->device->forked()) return *this;
-  internal::Runtime& runtime = impl_->device->runtime();
+  if (is_null() || !state_->device || state_->device->forked()) return *this;
+  internal::Runtime& runtime = state_->device->runtime();
   const absl::StatusOr<internal::DeviceRef> target = runtime.Find(device);
   if (target.ok()) return internal::CopyTo(*this, **target);
-  if (impl_->state() == internal::State::kFailed) return *this;
+  if (state_->state() == internal::State::kFailed) return *this;
   const std::string call = internal::DescribeCall(internal::kCopy, {this}, nullptr);
   return internal::FailedTensor(nullptr, runtime.failures.Add(internal::At(call, target.status())));
 }
 
 HostValues::HostValues(const std::vector<bool>& values)
-    : dtype(DType::kBool), count(values.size()), unpacked_(values.begin(), values.end()) {
-  data = unpacked_.data();
-}
+    : unpacked_(values.begin(), values.end()),
+      state_{DType::kBool, unpacked_.data(), values.size(), false} {}
 
 Tensor Constant(const HostValues& values) {
   return internal::MakeConstant(nullptr, values, internal::NaturalShape(values));

@@ -16,7 +16,7 @@ class Callback {
   // Not again for an epoch that is resumed midway.
   virtual absl::Status OnEpochStart(Trainer&) { return absl::OkStatus(); }
   virtual absl::Status OnStepEnd(Trainer&) { return absl::OkStatus(); }
-  // Every log_every_n_steps. What it adds to `more` is logged too.
+  // After each step that is logged. What it adds to `more` is logged too.
   virtual absl::Status OnLog(Trainer&, Scalars& /*more*/) { return absl::OkStatus(); }
   // After the epoch's validation, and before its checkpoint.
   virtual absl::Status OnEpochEnd(Trainer&) { return absl::OkStatus(); }

@@ -75,14 +75,15 @@ absl::StatusOr<Optimizer> ReadOptimizer(Archive& archive, const std::string& pre
     if (found == model.parameters().end()) return Damaged(key);
     parameters.push_back(*found);
   }
-  Optimizer optimizer(std::make_shared<OptimizerState>(parameters, settings));
-  TESSERA_RETURN_IF_ERROR(optimizer.state()->FollowParameters());
+  const auto optimizer =
+      Access::Make<Optimizer>(std::make_shared<OptimizerState>(parameters, settings));
+  TESSERA_RETURN_IF_ERROR(StateOf(optimizer)->FollowParameters());
   return optimizer;
 }
 
 bool AreAlike(const Optimizer& a, const Optimizer& b) {
-  return a.state()->settings.slots == b.state()->settings.slots &&
-         (a.state()->settings.decay == 0) == (b.state()->settings.decay == 0) &&
+  return StateOf(a)->settings.slots == StateOf(b)->settings.slots &&
+         (StateOf(a)->settings.decay == 0) == (StateOf(b)->settings.decay == 0) &&
          std::ranges::equal(a.parameters(), b.parameters(), {}, &NamedParameter::parameter,
                             &NamedParameter::parameter);
 }
@@ -124,14 +125,14 @@ absl::Status Restore(StrategyState& s, Archive& archive) {
   Restoration restoration(archive);
   TESSERA_RETURN_IF_ERROR(restoration.AddWeights(*s.model));
   TESSERA_ASSIGN_OR_RETURN(const std::vector<int64_t> keys, ReadKeys(archive));
-  if (s.scaler && archive.tensors.contains(kScaler + s.scaler->state()[0].name)) {
-    TESSERA_RETURN_IF_ERROR(restoration.Add(s.scaler->state(), kScaler));
+  if (s.scaler && archive.tensors.contains(kScaler + s.scaler->parameters()[0].name)) {
+    TESSERA_RETURN_IF_ERROR(restoration.Add(s.scaler->parameters(), kScaler));
   }
   std::vector<Optimizer> saved;
   for (std::string prefix;
        archive.metadata.contains((prefix = OptimizerPrefix(saved.size())) + "slots");) {
     TESSERA_ASSIGN_OR_RETURN(Optimizer optimizer, ReadOptimizer(archive, prefix, *s.model));
-    TESSERA_RETURN_IF_ERROR(restoration.Add(TensorsOf(*optimizer.state()), prefix));
+    TESSERA_RETURN_IF_ERROR(restoration.Add(TensorsOf(*StateOf(optimizer)), prefix));
     saved.push_back(std::move(optimizer));
   }
   const std::vector<Optimizer> attached = s.optimizers;
@@ -142,7 +143,7 @@ absl::Status Restore(StrategyState& s, Archive& archive) {
   }
   if (attached.empty()) TESSERA_RETURN_IF_ERROR(s.Adopt(saved));
   TESSERA_RETURN_IF_ERROR(restoration.Apply());
-  for (size_t i = 0; i < attached.size(); ++i) *attached[i].state() = *saved[i].state();
+  for (size_t i = 0; i < attached.size(); ++i) *StateOf(attached[i]) = *StateOf(saved[i]);
   // A rank that the saved job lacked keeps its fresh seed.
   for (const Replica& replica : s.replicas) {
     if (replica.rank >= std::ssize(keys) / 2) continue;
@@ -172,9 +173,10 @@ absl::Status Strategy::Save(const std::string& path, const Notes& notes) {
                                   {"tessera/precision", std::string(precision().name)}}};
   for (const auto& [key, text] : notes) archive.metadata[internal::kNotes + key] = text;
   internal::Store(s.model->parameters(), "", archive);
-  if (s.scaler) internal::Store(s.scaler->state(), internal::kScaler, archive);
+  if (s.scaler) internal::Store(s.scaler->parameters(), internal::kScaler, archive);
   for (size_t i = 0; i < s.optimizers.size(); ++i) {
-    internal::StoreOptimizer(*s.optimizers[i].state(), internal::OptimizerPrefix(i), archive);
+    internal::StoreOptimizer(*internal::StateOf(s.optimizers[i]), internal::OptimizerPrefix(i),
+                             archive);
   }
   const std::string keys = absl::StrJoin(gathered, "");
   {

@@ -93,6 +93,10 @@ absl::StatusOr<std::vector<int>> ChooseAmong(int present, const Request& request
   const bool are_labels = launched && present == 1 && numbers.size() > 1;
   for (const int number : numbers) {
     if (are_labels || (number >= 0 && number < present)) continue;
+    if (count != nullptr) {
+      return Invalid("devices asks for ", *count, ", but there are ", present,
+                     ". Ask for fewer, or split a device to have more.");
+    }
     return Invalid("devices asks for number ", number, ", but the logical devices go from 0 to ",
                    present - 1, ". Ask for those, or split a device to have more.");
   }

@@ -40,8 +40,9 @@ absl::Status Feed::CountRows(const Strategy& strategy, const BatchLimit& limit) 
   const int64_t batches = loader_->BatchCount(readers_);
   const int64_t whole = loader_->options().batch_size * readers_;
   const int64_t rows = std::min(loader_->rows(), batches * whole);
-  TESSERA_ASSIGN_OR_RETURN(std::vector<int64_t> all_rows, strategy.state().GatherNumbers(rows));
-  TESSERA_ASSIGN_OR_RETURN(const std::vector<int64_t> sizes, strategy.state().GatherNumbers(whole));
+  TESSERA_ASSIGN_OR_RETURN(std::vector<int64_t> all_rows, StateOf(strategy)->GatherNumbers(rows));
+  TESSERA_ASSIGN_OR_RETURN(const std::vector<int64_t> sizes,
+                           StateOf(strategy)->GatherNumbers(whole));
   if (loader_->options().shard) {
     if (std::ranges::count(all_rows, rows) + std::ranges::count(sizes, whole) !=
         2 * std::ssize(sizes)) {

@@ -25,7 +25,7 @@ absl::StatusOr<std::string> ChooseName(const StrategyOptions& options, const Clu
                                        int count) {
   const std::vector<std::string> names = {"auto", "single_device", "data_parallel", "ddp",
                                           "ddp_spawn"};
-  const std::string& name = options.strategy;
+  const std::string& name = options.name;
   if (std::ranges::count(names, name) == 0)
     return Invalid("There is no strategy ", Quoted(name), ". ", Suggest(name, names));
   const int hosts = options.num_nodes.value_or(1);

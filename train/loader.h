@@ -52,11 +52,9 @@ class AnyLoader {
     std::unique_ptr<State> state_;
   };
 
-  // Why it has no batches, if its data or options are wrong.
   const absl::Status& status() const { return status_; }
   const LoaderOptions& options() const { return options_; }
   int64_t rows() const { return rows_; }
-  // The most that any rank has.
   int64_t BatchCount(int world_size = 1) const;
   // 0 for a batch that the rank does not have.
   int64_t RowsIn(int64_t batch, int rank = 0, int world_size = 1) const;
@@ -78,11 +76,11 @@ class AnyLoader {
 
 // Shuffles, shards by rank, batches and prefetches.
 template <typename Batch>
-class Loader : public internal::AnyLoader {
+class Loader : internal::AnyLoader {
  public:
   class Pass {
    public:
-    explicit Pass(AnyLoader::Pass pass) : pass_(std::move(pass)) {}
+    // Empty at the end.
     std::optional<Batch> Next() {
       std::any batch = pass_.Next();
       if (!batch.has_value()) return std::nullopt;
@@ -90,6 +88,10 @@ class Loader : public internal::AnyLoader {
     }
 
    private:
+    friend class Loader;
+
+    explicit Pass(AnyLoader::Pass pass) : pass_(std::move(pass)) {}
+
     AnyLoader::Pass pass_;
   };
 
@@ -104,9 +106,15 @@ class Loader : public internal::AnyLoader {
             rows, [fetch = std::move(fetch)](auto some) { return std::any(fetch(some)); },
             options) {}
 
+  // Why it has no batches, if its data or options are wrong.
+  const absl::Status& status() const { return AnyLoader::status(); }
+  // The most that any rank has.
+  int64_t BatchCount(int world_size = 1) const { return AnyLoader::BatchCount(world_size); }
   Pass Open(const PassOptions& options = {}) const { return Pass({*this, options}); }
 
  private:
+  friend class Trainer;
+
   static absl::StatusOr<int64_t> RowsOf(Batch& data) {
     std::optional<absl::StatusOr<int64_t>> rows;
     internal::ForEachTensorIn(data, [&](Tensor& column) { CountRows(column, rows); });

@@ -32,8 +32,8 @@ absl::Status Loop::Notify(absl::Status (Callback::*hook)(Trainer&)) {
   return absl::OkStatus();
 }
 
-absl::Status Loop::Resume() {
-  TESSERA_ASSIGN_OR_RETURN(Strategy::Notes notes, strategy_.Load(options_.resume_from));
+absl::Status Loop::Resume(const std::string& resume_from) {
+  TESSERA_ASSIGN_OR_RETURN(Strategy::Notes notes, strategy_.Load(resume_from));
   int64_t rows_per_batch = 0;
   if (!absl::SimpleAtoi(notes["epoch"], &progress_.epoch) ||
       !absl::SimpleAtoi(notes["step"], &progress_.step) ||
@@ -41,17 +41,16 @@ absl::Status Loop::Resume() {
       !absl::SimpleAtoi(notes["rows_per_batch"], &rows_per_batch) ||
       !absl::SimpleAtoi(notes["data_seed"], &trainer_.data_seed_) ||
       std::min({progress_.epoch, progress_.step, progress_.batch}) < 0) {
-    return Invalid(options_.resume_from,
+    return Invalid(resume_from,
                    ": it has no Trainer's progress. Take its weights with LoadWeights.");
   }
   if (progress_.batch > 0 && rows_per_batch != trainer_.rows_per_batch_) {
-    return Invalid(options_.resume_from, ": it was saved within an epoch, with ", rows_per_batch,
+    return Invalid(resume_from, ": it was saved within an epoch, with ", rows_per_batch,
                    " rows in a batch over ", "all replicas, but now there are ",
                    trainer_.rows_per_batch_, ". Keep that number until the epoch ends.");
   }
   // A run goes on in its own folder, if its checkpoint is still there.
-  const std::filesystem::path folder =
-      std::filesystem::path(UserPath(options_.resume_from)).parent_path();
+  const std::filesystem::path folder = std::filesystem::path(UserPath(resume_from)).parent_path();
   if (!notes["run"].empty() && folder.filename() == notes["run"]) trainer_.run_dir_ = folder;
   return absl::OkStatus();
 }
@@ -67,25 +66,25 @@ absl::Status Loop::OpenRunDir() {
       TESSERA_RETURN_IF_ERROR(logger->Open(trainer_.run_dir_));
   }
   TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> folders,
-                           strategy_.state().GatherTexts(trainer_.run_dir_));
+                           StateOf(strategy_)->GatherTexts(trainer_.run_dir_));
   trainer_.run_dir_ = folders[0];
   return absl::OkStatus();
 }
 
-absl::Status Loop::Begin(const AnyLoader& training) {
+absl::Status Loop::Begin(const AnyLoader& training, const std::string& resume_from) {
   progress_ = {};
   trainer_.run_dir_.clear();
   trainer_.stop_requested_ = trainer_.epoch_is_ending_ = false;
   // Ranks with different seeds must still shuffle alike.
-  TESSERA_ASSIGN_OR_RETURN(const auto seeds, strategy_.state().GatherNumbers(
+  TESSERA_ASSIGN_OR_RETURN(const auto seeds, StateOf(strategy_)->GatherNumbers(
                                                  static_cast<int64_t>(options_.strategy.seed)));
   trainer_.data_seed_ = DeriveSeed(seeds[0], kDataSeed);
   TESSERA_ASSIGN_OR_RETURN(const auto sizes,
-                           strategy_.state().GatherNumbers(training.options().batch_size *
-                                                           std::ssize(strategy_.devices())));
+                           StateOf(strategy_)->GatherNumbers(training.options().batch_size *
+                                                             std::ssize(strategy_.devices())));
   trainer_.rows_per_batch_ = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
   TESSERA_RETURN_IF_ERROR(strategy_.Attach(model_.MakeOptimizer()));
-  if (!options_.resume_from.empty()) TESSERA_RETURN_IF_ERROR(Resume());
+  if (!resume_from.empty()) TESSERA_RETURN_IF_ERROR(Resume(resume_from));
   TESSERA_RETURN_IF_ERROR(OpenRunDir());
   while (steppers_.size() < strategy_.devices().size())
     steppers_.emplace_back(strategy_, model_, options_.trace);
@@ -97,8 +96,9 @@ bool Loop::IsOver() const {
          progress_.step >= options_.max_steps.value_or(INT64_MAX);
 }
 
-absl::Status Loop::Fit(const AnyLoader& training, const AnyLoader* validation) {
-  TESSERA_RETURN_IF_ERROR(Begin(training));
+absl::Status Loop::Fit(const AnyLoader& training, const AnyLoader* validation,
+                       const std::string& resume_from) {
+  TESSERA_RETURN_IF_ERROR(Begin(training, resume_from));
   while (!IsOver()) TESSERA_RETURN_IF_ERROR(RunEpoch(training, validation));
   return saved_ ? absl::OkStatus() : SaveLast();
 }
@@ -132,10 +132,11 @@ absl::Status Loop::RunStep(Feed& feed) {
   progress_.batch = end;
   ++progress_.step;
   saved_ = false;
-  const bool logs = progress_.step % options_.log_every_n_steps == 0;
+  const bool logs =
+      progress_.step % options_.log_every_n_steps == 0 || end == progress_.batch_count;
   if (logs) TESSERA_RETURN_IF_ERROR(LogStep());
   TESSERA_RETURN_IF_ERROR(Notify(&Callback::OnStepEnd));
-  if (logs || strategy_.state().layout.processes == 1) TESSERA_RETURN_IF_ERROR(AgreeOnStopping());
+  if (logs || StateOf(strategy_)->layout.processes == 1) TESSERA_RETURN_IF_ERROR(AgreeOnStopping());
   const int64_t every = options_.checkpoint_every_n_steps;
   return every > 0 && progress_.step % every == 0 ? SaveLast() : absl::OkStatus();
 }
@@ -205,7 +206,7 @@ absl::Status Loop::Log(Scalars scalars) {
 
 absl::Status Loop::AgreeOnStopping() {
   TESSERA_ASSIGN_OR_RETURN(const auto wishes,
-                           strategy_.state().GatherNumbers(trainer_.stop_requested_ ? 1 : 0));
+                           StateOf(strategy_)->GatherNumbers(trainer_.stop_requested_ ? 1 : 0));
   stopping_ = std::ranges::count(wishes, 1) > 0;
   return absl::OkStatus();
 }

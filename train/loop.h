@@ -18,12 +18,13 @@ class Loop {
         model_(model),
         callbacks_(callbacks) {}
 
-  absl::Status Fit(const AnyLoader& training, const AnyLoader* validation);
+  absl::Status Fit(const AnyLoader& training, const AnyLoader* validation,
+                   const std::string& resume_from);
   absl::StatusOr<Scalars> Validate(const AnyLoader& validation);
 
  private:
-  absl::Status Begin(const AnyLoader& training);
-  absl::Status Resume();
+  absl::Status Begin(const AnyLoader& training, const std::string& resume_from);
+  absl::Status Resume(const std::string& resume_from);
   absl::Status OpenRunDir();
   absl::Status RunEpoch(const AnyLoader& training, const AnyLoader* validation);
   absl::Status RunStep(Feed& feed);

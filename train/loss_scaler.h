@@ -13,7 +13,7 @@ class LossScaler {
   Tensor scale() const { return scale_.Read(); }
   // Undoes the scale in `gradients` and updates it. Returns whether all are finite.
   absl::StatusOr<Tensor> Unscale(std::vector<Tensor>& gradients) const;
-  Parameters state() const { return {{"scale", scale_}, {"good_steps", good_steps_}}; }
+  Parameters parameters() const { return {{"scale", scale_}, {"good_steps", good_steps_}}; }
 
  private:
   Parameter scale_;

@@ -18,7 +18,6 @@ namespace internal {
 class AnyModel : public Module {
  public:
   virtual ~AnyModel() = default;
-  // Called once the parameters are on their devices.
   virtual Optimizer MakeOptimizer() const = 0;
 
   virtual void VisitTensors(std::any& batch, absl::FunctionRef<void(Tensor&)> visit,
@@ -31,10 +30,13 @@ class AnyModel : public Module {
 }  // namespace internal
 
 // What a Trainer trains. The steps run under their replica's scope, on one thread for each device,
-// so they must not change the object. Besides them, define MakeOptimizer.
+// so they must not change the object. Copies share their parameters, which training and
+// loading change, also through a const reference.
 template <typename Batch>
 class Model : public internal::AnyModel {
  public:
+  // Called once the parameters are on their devices.
+  Optimizer MakeOptimizer() const override = 0;
   // Returns the batch's mean loss, which is logged as "loss".
   virtual Tensor TrainingStep(const Batch& batch, Metrics& metrics) const = 0;
   // By default, it reports the training step's loss and metrics, with "val_" before their names.

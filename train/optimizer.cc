@@ -66,7 +66,7 @@ Optimizer MakeOptimizer(const Parameters& parameters, const OptimizerSettings& s
   auto state = std::make_shared<OptimizerState>(parameters, settings);
   // Parameters may have no values yet. Step tries again, and reports what is wrong.
   if (!this_thread.tracing) state->FollowParameters().IgnoreError();
-  return Optimizer(std::move(state));
+  return Access::Make<Optimizer>(std::move(state));
 }
 
 }  // namespace
@@ -105,7 +105,7 @@ absl::Status OptimizerState::Follow(const Parameter& follower, const Parameter& 
   std::vector<Variable> copies;
   for (const Variable& place : leader.copies()) {
     TESSERA_RETURN_IF_ERROR(place.Read().status());
-    Device& device = *place.state()->device;
+    Device& device = *StateOf(place)->device;
     const OnDevice there(&device);
     const Tensor value =
         follower.has_value() ? follower.copies()[0].Read() : Fill(follower.shape(), 0, dtype);
@@ -117,7 +117,7 @@ absl::Status OptimizerState::Follow(const Parameter& follower, const Parameter& 
 }
 
 absl::Status OptimizerState::FollowParameters() {
-  if (!parameters.empty() && followed.lock() == parameters[0].parameter.copies()[0].state())
+  if (!parameters.empty() && followed.lock() == StateOf(parameters[0].parameter.copies()[0]))
     return absl::OkStatus();
   TESSERA_RETURN_IF_ERROR(CheckSettings());
   if (this_thread.tracing) {
@@ -136,14 +136,14 @@ absl::Status OptimizerState::FollowParameters() {
   TESSERA_RETURN_IF_ERROR(Follow(learning_rate, first, DType::kFloat64));
   chunks = ChunksOf(*this);
   TESSERA_RETURN_IF_ERROR(UploadLearningRate());
-  followed = first.copies()[0].state();
+  followed = StateOf(first.copies()[0]);
   return absl::OkStatus();
 }
 
 absl::Status OptimizerState::UploadLearningRate() const {
   if (!learning_rate.has_value()) return absl::OkStatus();
   for (const Variable& copy : learning_rate.copies()) {
-    const OnDevice there(copy.state()->device.get());
+    const OnDevice there(StateOf(copy)->device.get());
     TESSERA_RETURN_IF_ERROR(copy.Assign(Constant(settings.learning_rate)));
   }
   return absl::OkStatus();
@@ -169,7 +169,7 @@ absl::Status Optimizer::Step(absl::Span<const Tensor> gradients, const Tensor& c
                              gradients.size(), " gradients. Give one for each.");
   }
   const Variable& steps = state_->steps.variable();
-  const internal::OnDevice there(steps.state()->device.get());
+  const internal::OnDevice there(internal::StateOf(steps)->device.get());
   std::vector<const Variable*> updated;
   std::vector<Tensor> values;
   for (const auto& chunk : state_->chunks)

@@ -13,8 +13,6 @@ struct OptimizerState;
 // parameters. Its state lives beside them, so a Function may hold Step. Copies are the same one.
 class Optimizer {
  public:
-  explicit Optimizer(std::shared_ptr<internal::OptimizerState> state) : state_(std::move(state)) {}
-
   // The trainable ones among those that it was given.
   const Parameters& parameters() const;
   double learning_rate() const;
@@ -24,9 +22,11 @@ class Optimizer {
   // a bool that says on the device whether to take the step. On an error nothing changes.
   absl::Status Step(absl::Span<const Tensor> gradients, const Tensor& condition = {}) const;
 
-  const std::shared_ptr<internal::OptimizerState>& state() const { return state_; }
-
  private:
+  friend struct internal::Access;
+
+  explicit Optimizer(std::shared_ptr<internal::OptimizerState> state) : state_(std::move(state)) {}
+
   std::shared_ptr<internal::OptimizerState> state_;
 };
 

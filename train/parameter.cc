@@ -63,8 +63,9 @@ absl::Status Parameter::Assign(const Tensor& value) const {
     return absl::OkStatus();
   }
   for (const Variable& copy : copies()) {
-    TESSERA_ASSIGN_OR_RETURN(const Tensor own,
-                             internal::CopyThroughHost(value, *copy.state()->device, copy.dtype()));
+    TESSERA_ASSIGN_OR_RETURN(
+        const Tensor own,
+        internal::CopyThroughHost(value, *internal::StateOf(copy)->device, copy.dtype()));
     TESSERA_RETURN_IF_ERROR(copy.Assign(own));
   }
   return absl::OkStatus();
@@ -73,11 +74,11 @@ absl::Status Parameter::Assign(const Tensor& value) const {
 absl::Status Parameter::MoveTo(Context& context, const std::vector<std::string>& devices,
                                std::optional<DType> dtype) const {
   if (devices.empty()) return internal::Invalid("A Parameter needs a device. Name at least one.");
-  TESSERA_ASSIGN_OR_RETURN(const auto runtime, internal::RuntimeOf(context));
+
   const Tensor value = copies()[0].Read();
   std::vector<Variable> moved;
   for (const std::string& name : devices) {
-    TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef device, runtime->Find(name));
+    TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef device, internal::FindDevice(context, name));
     TESSERA_ASSIGN_OR_RETURN(Tensor own, internal::CopyThroughHost(value, *device, dtype));
     moved.emplace_back(std::move(own), trainable());
   }

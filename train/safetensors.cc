@@ -176,8 +176,7 @@ absl::Status SaveSafetensors(const Archive& archive, const std::string& path) {
 }
 
 absl::StatusOr<Archive> LoadSafetensors(Context& context, const std::string& path) {
-  TESSERA_ASSIGN_OR_RETURN(const auto runtime, internal::RuntimeOf(context));
-  TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef cpu, runtime->Find("CPU:0"));
+  TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef cpu, internal::FindDevice(context, "CPU:0"));
   return internal::At(path, Read(*cpu, internal::UserPath(path)));
 }
 

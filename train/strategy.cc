@@ -39,7 +39,7 @@ void MakeReplicas(StrategyState& s) {
 absl::Status PlaceModel(StrategyState& s) {
   TESSERA_RETURN_IF_ERROR(s.model->Initialize(*s.context, s.options.seed));
   Parameters all = s.model->parameters();
-  for (const NamedParameter& each : s.scaler ? s.scaler->state() : Parameters()) {
+  for (const NamedParameter& each : s.scaler ? s.scaler->parameters() : Parameters()) {
     const DeviceScope on_cpu(*s.context, Home()[0]);
     TESSERA_RETURN_IF_ERROR(each.parameter.Initialize(s.replicas[0].random));
     all.push_back(each);
@@ -79,7 +79,7 @@ absl::Status RunReplica(const StrategyState& s, const Replica& replica,
   // A traced step returns with its update pending. Waiting here keeps the next one from being
   // deferred.
   for (const Parameter& parameter : s.trained) {
-    VariableState& variable = *parameter.variable().state();
+    VariableState& variable = *StateOf(parameter.variable());
     std::unique_lock lock(variable.mutex);
     if (variable.IsSettled()) continue;
     const Tensor value = variable.Value();
@@ -142,7 +142,7 @@ absl::Status StrategyState::Adopt(std::vector<Optimizer> with) {
       }
       all.push_back(parameter);
     }
-    TESSERA_RETURN_IF_ERROR(optimizer.state()->FollowParameters());
+    TESSERA_RETURN_IF_ERROR(StateOf(optimizer)->FollowParameters());
   }
   optimizers = std::move(with);
   trained = std::move(all);
@@ -159,7 +159,7 @@ Strategy::~Strategy() { TearDown().IgnoreError(); }
 absl::StatusOr<std::unique_ptr<Strategy>> Strategy::Create(Context& context,
                                                            const StrategyOptions& options) {
   std::unique_ptr<Strategy> strategy(new Strategy);
-  internal::StrategyState& s = strategy->state();
+  internal::StrategyState& s = *strategy->state_;
   s.context = &context;
   s.options = options;
   TESSERA_ASSIGN_OR_RETURN(s.precision, Precision::Parse(options.precision));
@@ -210,14 +210,14 @@ absl::Status Strategy::TearDown() {
   absl::Status status;
   for (const std::string& device : devices()) status.Update(s.context->Sync(device));
   for (const Parameters& all :
-       {s.model->parameters(), s.scaler ? s.scaler->state() : Parameters()}) {
+       {s.model->parameters(), s.scaler ? s.scaler->parameters() : Parameters()}) {
     for (const auto& [name, parameter] : all) {
       if (parameter.has_value())
         status.Update(internal::At(name, parameter.MoveTo(*s.context, internal::Home())));
     }
   }
   for (const Optimizer& optimizer : s.optimizers)
-    status.Update(optimizer.state()->FollowParameters());
+    status.Update(internal::StateOf(optimizer)->FollowParameters());
   status.Update(internal::MoveGeneratorsHome(s));
   for (const std::string& device : devices()) status.Update(s.context->Trim(device));
   return status;

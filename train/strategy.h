@@ -20,7 +20,7 @@ struct StrategyOptions {
   DeviceRequest devices = "auto";
   // "single_device", "data_parallel" (a thread for each device), "ddp" (a process for each, under
   // a launcher) or "ddp_spawn" (it starts those itself). "auto" picks among the first three.
-  std::string strategy = "auto";
+  std::string name = "auto";
   // Hosts. Under a launcher, it is only checked.
   std::optional<int> num_nodes{};
   std::string precision = "32-true";
@@ -78,9 +78,9 @@ class Strategy {
   // none, the saved ones are attached. If the file does not fit, nothing changes.
   absl::StatusOr<Notes> Load(const std::string& path);
 
-  internal::StrategyState& state() const { return *state_; }
-
  private:
+  friend struct internal::Access;
+
   Strategy();
 
   std::unique_ptr<internal::StrategyState> state_;

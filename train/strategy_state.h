@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "tessera/base/access.h"
 #include "tessera/base/task_queue.h"
 #include "tessera/train/loss_scaler.h"
 #include "tessera/train/strategy.h"

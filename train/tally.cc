@@ -49,7 +49,8 @@ absl::StatusOr<Scalars> Tally::MeansOverJob(const Strategy& strategy) const {
     absl::StrAppendFormat(&own, "%s %.17g %.17g\n", absl::Base64Escape(name), sums.weighted,
                           sums.weight);
   }
-  TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> texts, strategy.state().GatherTexts(own));
+  TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> texts,
+                           StateOf(strategy)->GatherTexts(own));
   Tally all;
   for (const std::string& text : texts) {
     for (const std::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {

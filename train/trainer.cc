@@ -58,12 +58,12 @@ void Resolve(TrainerOptions& o) {
   if (o.fast_dev_run == 0) return;
   o.limit_train_batches = o.limit_val_batches = o.fast_dev_run;
   o.max_epochs = 1, o.max_steps.reset();
-  o.loggers.clear(), o.resume_from.clear();
+  o.loggers.clear();
   o.enable_checkpointing = false;
 }
 
 absl::Status CheckIdle(const Strategy& strategy) {
-  if (!strategy.state().on_devices) return absl::OkStatus();
+  if (!internal::StateOf(strategy)->on_devices) return absl::OkStatus();
   return internal::Refused(
       "This Trainer is in Fit already. To validate during it, pass Fit a second Loader.");
 }
@@ -92,7 +92,7 @@ absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Context& context, Train
 }
 
 absl::Status Trainer::FitAny(const internal::AnyModel& model, const internal::AnyLoader& training,
-                             const internal::AnyLoader* validation) {
+                             const internal::AnyLoader* validation, const FitOptions& fit) {
   TESSERA_RETURN_IF_ERROR(CheckIdle(*strategy_));
   std::vector<std::shared_ptr<Callback>> callbacks = options_.callbacks;
   if (options_.enable_progress_bar && strategy_->first_rank() == 0 && isatty(STDERR_FILENO) != 0) {
@@ -100,7 +100,8 @@ absl::Status Trainer::FitAny(const internal::AnyModel& model, const internal::An
   }
   const absl::Status status = WithModel(*strategy_, model, [&] {
     TESSERA_RETURN_IF_ERROR(validation != nullptr ? validation->status() : absl::OkStatus());
-    return internal::Loop(*this, model, callbacks).Fit(training, validation);
+    return internal::Loop(*this, model, callbacks)
+        .Fit(training, validation, options_.fast_dev_run > 0 ? "" : fit.resume_from);
   });
   for (const auto& callback : callbacks) callback->OnFitEnd(*this, status);
   return status;

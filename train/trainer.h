@@ -36,17 +36,22 @@ struct TrainerOptions {
   bool enable_logger = true;
   // By default, a CSV logger.
   std::vector<std::shared_ptr<Logger>> loggers{};
+  // An epoch's last step is logged too.
   int log_every_n_steps = 50;
   // Writes last.safetensors after each epoch, at the end, and every so many steps unless that is 0.
   bool enable_checkpointing = true;
   int64_t checkpoint_every_n_steps = 0;
-  // A checkpoint for Fit to go on from.
-  std::string resume_from{};
+
   // It shows only in a terminal.
   bool enable_progress_bar = true;
   // Turns the logger, checkpoints and the progress bar off.
   bool barebones = false;
   std::vector<std::shared_ptr<Callback>> callbacks{};
+};
+
+struct FitOptions {
+  // A checkpoint to go on from.
+  std::string resume_from{};
 };
 
 struct Progress {
@@ -65,15 +70,16 @@ class Trainer {
                                                          TrainerOptions options = {});
 
   // The model is on its devices throughout. Afterwards it is on the CPU, and the devices' memory is
-  // released, whatever the outcome. Each call is a new run.
+  // released, whatever the outcome. Each call is a new run, unless it resumes one.
   template <typename Batch>
-  absl::Status Fit(const Model<Batch>& model, const Loader<Batch>& training) {
-    return FitAny(model, training, nullptr);
+  absl::Status Fit(const Model<Batch>& model, const Loader<Batch>& training,
+                   const FitOptions& options = {}) {
+    return FitAny(model, training, nullptr, options);
   }
   template <typename Batch>
   absl::Status Fit(const Model<Batch>& model, const Loader<Batch>& training,
-                   const Loader<Batch>& validation) {
-    return FitAny(model, training, &validation);
+                   const Loader<Batch>& validation, const FitOptions& options = {}) {
+    return FitAny(model, training, &validation, options);
   }
   // Every process gets the means over all rows. It logs nothing.
   template <typename Batch>
@@ -90,7 +96,7 @@ class Trainer {
   Strategy& strategy() const { return *strategy_; }
   const Progress& progress() const { return progress_; }
   bool has_logger() const { return options_.enable_logger; }
-  // The latest run's folder; empty if it writes nothing.
+  // The latest run's folder, the same in every process; empty if it writes nothing.
   const std::string& run_dir() const { return run_dir_; }
 
  private:
@@ -98,7 +104,7 @@ class Trainer {
   Trainer(Context& context, TrainerOptions options, std::unique_ptr<Strategy> strategy);
 
   absl::Status FitAny(const internal::AnyModel& model, const internal::AnyLoader& training,
-                      const internal::AnyLoader* validation);
+                      const internal::AnyLoader* validation, const FitOptions& fit);
   absl::StatusOr<Scalars> ValidateAny(const internal::AnyModel& model,
                                       const internal::AnyLoader& validation);
 

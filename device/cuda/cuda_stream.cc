@@ -95,7 +95,7 @@ StreamLoan CudaStream::Lend() {
   return LoanOf(std::move(pin), queue());
 }
 
-absl::StatusOr<StreamLoan> CudaStream::LendAnother() {
+absl::StatusOr<StreamLoan> CudaStream::LendExtra() {
   std::shared_ptr<void> pin = card_.partition().Pin(this);
   TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Queue> twin,
                            Queue::Create(card_, queue()->seat()));

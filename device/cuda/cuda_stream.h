@@ -27,7 +27,7 @@ class CudaStream final : public Stream, public SmTenant {
   bool runs_cuda() const override { return true; }
   int sm_count() override { return sm_count_; }
   StreamLoan Lend() override;
-  absl::StatusOr<StreamLoan> LendAnother() override;
+  absl::StatusOr<StreamLoan> LendExtra() override;
   absl::Status HoldGuest(void* cuda_stream) override;
   absl::Status WaitForGuest(void* cuda_stream) override;
   std::unique_ptr<Stamp> NewStamp() override { return queue()->NewStamp(); }

@@ -25,8 +25,8 @@ struct Card {
 // Its SMs are only bookkeeping, under the same rules as a real card's.
 class EmulatedStream final : public QueuedStream, public SmTenant {
  public:
-  EmulatedStream(std::shared_ptr<Card> card, int max_delay_us, uint64_t seed)
-      : QueuedStream(max_delay_us, seed), card_(std::move(card)) {}
+  EmulatedStream(std::shared_ptr<Card> card, std::chrono::microseconds max_delay, uint64_t seed)
+      : QueuedStream(max_delay, seed), card_(std::move(card)) {}
   ~EmulatedStream() override { card_->partition.Leave(this); }
 
   void Close() override {
@@ -54,6 +54,9 @@ class EmulatedPlatform final : public Platform {
   std::string type() const override { return "GPU"; }
 
   absl::StatusOr<std::vector<PhysicalDevice>> Enumerate(bool) override {
+    if (gpus_.max_delay.count() < 0 || gpus_.max_delay > std::chrono::minutes(1))
+      return Invalid("the emulated GPUs' max_delay is ", gpus_.max_delay.count(),
+                     " us. Give 0 to a minute.");
     std::vector<PhysicalDevice> devices;
     for (const int64_t bytes : gpus_.memory_bytes) {
       if (bytes < PhysicalDevice().page_bytes) {
@@ -76,7 +79,7 @@ class EmulatedPlatform final : public Platform {
     const std::shared_ptr<Card>& card = cards_[physical.index];
     const uint64_t seed = gpus_.seed * kMaxVirtualDevices + logical.index;
     return Backend{MakeHostPages(std::shared_ptr<HostMemory>(card, &card->memory)),
-                   std::make_unique<EmulatedStream>(card, gpus_.max_delay_us, seed)};
+                   std::make_unique<EmulatedStream>(card, gpus_.max_delay, seed)};
   }
 
   absl::Status AssignCompute(const PhysicalDevice& physical,

@@ -47,13 +47,13 @@ struct HostStamp final : Stamp {
 
 }  // namespace
 
-QueuedStream::QueuedStream(int max_delay_us, uint64_t seed)
-    : max_delay_us_(max_delay_us), seed_(seed), queue_(1, kQueueDepth) {}
+QueuedStream::QueuedStream(std::chrono::microseconds max_delay, uint64_t seed)
+    : max_delay_(max_delay), seed_(seed), queue_(1, kQueueDepth) {}
 
 void QueuedStream::Delay() {
-  if (max_delay_us_ <= 0) return;
+  if (max_delay_.count() <= 0) return;
   std::seed_seq seeds = {seed_, seed_ >> 32, delays_++};
-  const auto delay = std::minstd_rand(seeds)() % (max_delay_us_ + 1);
+  const auto delay = std::minstd_rand(seeds)() % (max_delay_.count() + 1);
   std::this_thread::sleep_for(std::chrono::microseconds(delay));
 }
 

@@ -11,7 +11,7 @@ namespace tessera::internal {
 // A stream as asynchronous as a card's, whose work is the CPU's kernels on a thread of its own.
 class QueuedStream : public Stream {
  public:
-  explicit QueuedStream(int max_delay_us = 0, uint64_t seed = 0);
+  explicit QueuedStream(std::chrono::microseconds max_delay = {}, uint64_t seed = 0);
 
   absl::Status Launch(const Work& work) override;
   absl::Status CopyFromHost(void* to, const void* from, size_t bytes) override;
@@ -28,7 +28,7 @@ class QueuedStream : public Stream {
   void Enqueue(absl::AnyInvocable<void()> task);
   void Delay();
 
-  const int max_delay_us_;
+  const std::chrono::microseconds max_delay_;
   const uint64_t seed_;
   std::atomic<uint64_t> delays_ = 0;
   std::atomic<int64_t> unfinished_ = 0;

@@ -39,11 +39,11 @@ class Observer : public Model<std::map<std::string, Tensor>> {
 }  // namespace
 
 void ReplayDevices(const Json& test) {
-  const auto context = MakeTestContext({.gpus = test.at("gpus")}).value();
+  Context context = MakeTestContext({std::vector(test.at("gpus").get<size_t>(), GiB(16))});
   const absl::StatusOr<Cluster> cluster = DetectCluster(test.at("env").get<Environment>(), "host");
   Require(cluster.status());
   const absl::StatusOr<DeviceChoice> choice = ChooseDevices(
-      *context, test.at("accelerator").get<std::string>(), ToRequest(test.at("devices")), *cluster);
+      context, test.at("accelerator").get<std::string>(), ToRequest(test.at("devices")), *cluster);
   if (CompareStatus(choice.status(), test, "the choice")) return;
   const std::string accelerator =
       choice->type == "GPU" ? "cuda" : absl::AsciiStrToLower(choice->type);
@@ -58,17 +58,17 @@ void ReplayDevices(const Json& test) {
 }
 
 void ReplayPrecision(const Json& test) {
-  const auto context = MakeTestContext({.gpus = 0}).value();
+  Context context = MakeTestContext({});
   const Json& precision = test.at("precision");
   const auto trainer = Trainer::Create(
-      *context, {.strategy = {.accelerator = test.at("accelerator"),
-                              .precision = precision.is_string() ? precision.get<std::string>()
-                                                                 : precision.dump(),
-                              .cluster = Cluster()},
-                 .fast_dev_run = 1,
-                 .barebones = true});
+      context, {.strategy = {.accelerator = test.at("accelerator"),
+                             .precision = precision.is_string() ? precision.get<std::string>()
+                                                                : precision.dump(),
+                             .cluster = Cluster()},
+                .fast_dev_run = 1,
+                .barebones = true});
   if (CompareStatus(trainer.status(), test, "the Trainer")) return;
-  const DeviceScope on(*context, "CPU:0");
+  const DeviceScope on(context, "CPU:0");
   const std::map<std::string, Tensor> data = {{"float32_input", Fill({1, 2}, 1)},
                                               {"float64_input", Fill({1, 2}, 1, DType::kFloat64)},
                                               {"int64_input", Fill({1, 2}, 1, DType::kInt64)}};

@@ -13,13 +13,13 @@ namespace {
 using Json = nlohmann::json;
 
 TEST(Testing, EachFaultFiresWhereAndWhenItIsAskedTo) {
-  const auto context = MakeTestContext({.gpus = 2, .max_delay_us = 50, .seed = 1}).value();
-  const Tensor a = Constant(*context, 1.F);
+  Context context = MakeTestContext({{GiB(16), GiB(16)}, std::chrono::microseconds(50), 1});
+  const Tensor a = Constant(context, 1.F);
   const Tensor b = a.To("GPU:1");
   const Function twice([](const Tensor& x) { return x + x; });
   const auto expect_fault = [&](Fault::Site site, absl::StatusCode code,
                                 const std::function<Tensor()>& step) {
-    const auto fault = FaultInjection::Start(*context, {site, "GPU:1", 1, 1}).value();
+    const auto fault = FaultInjection::Start(context, {site, "GPU:1", 1, 1}).value();
     EXPECT_OK(a + a);
     EXPECT_OK(step());
     EXPECT_TRUE(HasFailed(step().Wait(), code, {"injected", "/device:GPU:1"}));
@@ -35,7 +35,7 @@ TEST(Testing, EachFaultFiresWhereAndWhenItIsAskedTo) {
     const Tensor peer = AllReduce(b, {.group_size = 2});
     return AllReduce(a, {.group_size = 2});
   });
-  EXPECT_FAILS(FaultInjection::Start(*context, {.device = "GPU:2"}), kNotFound, "unknown device");
+  EXPECT_FAILS(FaultInjection::Start(context, {.device = "GPU:2"}), kNotFound, "unknown device");
 }
 
 std::vector<Json> EventsOf(const Profiler& profiler, const std::string& device,

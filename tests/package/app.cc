@@ -15,12 +15,12 @@ struct Line : ts::Model<ts::Tensor> {
 };
 
 int main() {
-  const auto context = ts::MakeTestContext().value();
-  const ts::DeviceScope on(*context, "CPU:0");
+  ts::Context context = ts::MakeTestContext({{ts::GiB(16)}});
+  const ts::DeviceScope on(context, "CPU:0");
   const ts::Tensor ones = ts::Fill({64, 64}, 1);
   const ts::Function square([](const ts::Tensor& x) { return ts::MatMul(x, x); });
   std::cout << ts::Max(square(ones)).Item<float>().value() << " "
-            << ts::Trainer::Create(*context, {.fast_dev_run = 2})
+            << ts::Trainer::Create(context, {.fast_dev_run = 2})
                    .value()
                    ->Fit(Line(), ts::Loader(ones, {}))
             << "\n";

@@ -12,7 +12,8 @@ std::string HardwareName(const testing::TestParamInfo<Hardware>& info) {
 }
 
 ContextOptions Emulated(int cards, int64_t bytes, int max_delay_us) {
-  return {{MakeEmulatedPlatform({std::vector(cards, bytes), max_delay_us})}};
+  return {
+      {MakeEmulatedPlatform({std::vector(cards, bytes), std::chrono::microseconds(max_delay_us)})}};
 }
 
 void HardwareTest::SetUp() {

@@ -73,10 +73,10 @@ TEST(Checkpoints, OfFormat1Resume) {
   const auto fit = [&](const Toy& model, const std::string& from, int64_t steps) {
     return Trainer::Create(context, {.strategy = {.devices = 2},
                                      .max_steps = steps,
-                                     .resume_from = from,
+
                                      .barebones = true})
         .value()
-        ->Fit(model, loader);
+        ->Fit(model, loader, {from});
   };
   const Toy unbroken(0.25);
   const Toy resumed(0.25);

@@ -46,7 +46,7 @@ class Processes : public TrainTest {
     }
 
     const Toy model;
-    options.resume_from = trainer_->run_dir() + "/last.safetensors";
+    resume_next_from_ = trainer_->run_dir() + "/last.safetensors";
     options.max_steps.reset();
     options.trace = true;
     ASSERT_OK(Fit(model, options, 4));
@@ -88,7 +88,7 @@ TEST_P(Processes, OnTwoNodesMatchOneDevice) {
 
 TEST_P(Processes, ThatAreSpawnedMatchOneDevice) {
   TrainerOptions options = On(2);
-  options.strategy.strategy = "ddp_spawn";
+  options.strategy.name = "ddp_spawn";
   options.strategy.cluster = Cluster();  // Even so, the spawned ranks spawn none.
   if (is_copy()) return ExpectToMatchOneDevice(options);
   ExpectToPass(StartCopy());
@@ -115,9 +115,9 @@ TEST_P(Processes, WithTheirOwnUnevenDataFinishEqualAndShareAFailure) {
   ASSERT_OK(SaveWeights(model, root_ + "/rank" + std::to_string(rank)));
   ASSERT_OK(trainer->SaveCheckpoint(root_ + "/first"));
   ASSERT_OK(trainer->strategy().Save(root_ + "/second"));
-  options.resume_from = root_ + (rank == 0 ? "/first" : "/second");
-  EXPECT_FAILS(Trainer::Create(*context_, options).value()->Fit(Toy(), own), kFailedPrecondition,
-               "different checkpoints");
+  const FitOptions resume = {root_ + (rank == 0 ? "/first" : "/second")};
+  EXPECT_FAILS(Trainer::Create(*context_, options).value()->Fit(Toy(), own, resume),
+               kFailedPrecondition, "different checkpoints");
   if (rank == 1) model.on_step = [](const Rows&) { throw std::runtime_error("bad luck"); };
   EXPECT_THAT(trainer->Fit(model, own).message(), testing::HasSubstr("bad luck"));
 }
@@ -150,7 +150,7 @@ TEST_P(Processes, AKillDuringASaveLosesNothing) {
   const Toy unbroken(0.25);
   const Toy resumed(0.25);
   ASSERT_OK(Fit(unbroken, options, 4));
-  options.resume_from = path;
+  resume_next_from_ = path;
   ASSERT_OK(Fit(resumed, options, 4));
   EXPECT_EQ(Weights(resumed), Weights(unbroken));
 }

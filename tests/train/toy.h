@@ -89,10 +89,11 @@ class TrainTest : public HardwareTest {
     trainer_ = *std::move(made);
     return trainer_->Fit(
         model, Loader(ToyRows(*context_, rows), {.batch_size = batch_size, .shuffle = true}),
-        Loader(ToyRows(*context_, 10), {.batch_size = 3}));
+        Loader(ToyRows(*context_, 10), {.batch_size = 3}), {std::exchange(resume_next_from_, "")});
   }
 
   std::string root_;
+  std::string resume_next_from_;
   std::unique_ptr<Trainer> trainer_;
 
  private:

@@ -102,7 +102,7 @@ TEST_P(Training, AResumedRunIsBitIdentical) {
     options.max_steps = stop;
     ASSERT_OK(Fit(Toy(0.25), options, 4));
     options.max_steps.reset();
-    options.resume_from = trainer_->run_dir() + "/last.safetensors";
+    resume_next_from_ = trainer_->run_dir() + "/last.safetensors";
     options.strategy.seed = 99;
     const Toy resumed(0.25);
     ASSERT_OK(Fit(resumed, options, 4));
@@ -118,11 +118,10 @@ TEST_P(Training, ACheckpointLoadsOnAnotherLayout) {
   TrainerOptions options = On(3);
   options.max_steps = 4;
   ASSERT_OK(Fit(Toy(), options, 2));
-  options = {.strategy = {.accelerator = "cpu"},
-             .max_epochs = 2,
-             .resume_from = trainer_->run_dir() + "/last.safetensors",
-             .barebones = true};
+  options = {.strategy = {.accelerator = "cpu"}, .max_epochs = 2, .barebones = true};
+  const std::string saved = resume_next_from_ = trainer_->run_dir() + "/last.safetensors";
   EXPECT_FAILS(Fit(Toy(), options, 5), kInvalidArgument, "6 rows in a batch", "now there are 5");
+  resume_next_from_ = saved;
   const Toy resumed;
   ASSERT_OK(Fit(resumed, options, 6));
   EXPECT_TRUE(IsNear(Weights(resumed), Weights(unbroken), 1e-5));
@@ -260,7 +259,7 @@ TEST_P(Options, AResumedRunRepeatsNoHook) {
   ASSERT_OK(Fit(Toy(), options, 4));
   options.max_steps.reset();
   for (const char* name : {"/run_1/last.safetensors", "/run_1/epoch0"}) {
-    options.resume_from = root_ + name;
+    resume_next_from_ = root_ + name;
     schedule->calls.clear();
     const Toy resumed;
     ASSERT_OK(Fit(resumed, options, 4));
@@ -322,14 +321,15 @@ TEST_P(Options, MistakesAreNamed) {
   };
   EXPECT_FAILS(with([](auto& o) { o.strategy.accelerator = "gpu"; }), kFailedPrecondition,
                "No supported gpu backend found");
-  EXPECT_FAILS(with([](auto& o) { o.strategy.strategy = "ddp"; }), kInvalidArgument, "ddp_spawn");
-  EXPECT_FAILS(with([](auto& o) { o.strategy.strategy = "data_paralel"; }), kInvalidArgument,
+  EXPECT_FAILS(with([](auto& o) { o.strategy.name = "ddp"; }), kInvalidArgument, "ddp_spawn");
+  EXPECT_FAILS(with([](auto& o) { o.strategy.name = "data_paralel"; }), kInvalidArgument,
                "\"data_parallel\"");
   EXPECT_FAILS(with([](auto& o) { o.log_every_n_steps = 0; }), kInvalidArgument,
                "log_every_n_steps");
   EXPECT_FAILS(with([](auto& o) { o.limit_train_batches = 0.01; }), kInvalidArgument,
                "leaves none");
-  EXPECT_FAILS(with([](auto& o) { o.resume_from = "absent"; }), kNotFound, "absent");
+  resume_next_from_ = "absent";
+  EXPECT_FAILS(Fit(Toy(), On(1), 4), kNotFound, "absent");
   EXPECT_FAILS(with([](auto& o) { o.default_root_dir = WriteFile("plain", ""); }),
                kFailedPrecondition, "cannot be written");
   EXPECT_FAILS(Fit(Toy(), On(1), 0), kInvalidArgument, "batch_size");

@@ -22,10 +22,10 @@ void PrintRow(const OpDef& op) {
   std::string inputs = absl::StrCat(op.min_inputs, op.max_inputs > op.min_inputs ? " or more" : "");
   std::string attrs;
   for (const AttrDef& attr : op.attrs) {
-    if (attr.input == AttrDef::kNotAnInput) {
+    if (attr.source.input == internal::AttrSource::kNone) {
       absl::StrAppend(&attrs, attrs.empty() ? "`" : ", `", attr.name, "`");
     } else {
-      absl::StrAppend(&inputs, ", ", attr.name, " at ", attr.input);
+      absl::StrAppend(&inputs, ", ", attr.name, " at ", attr.source.input);
     }
   }
   std::cout << "| " << op.name << " | " << inputs << " | " << attrs << " | " << TypesOf(op) << " | "

@@ -8,17 +8,6 @@
 
 namespace tessera {
 
-struct TestMachine {
-  int gpus = 2;
-  int64_t gpu_memory_bytes = GiB(16);
-  // Each task on a GPU first sleeps for a seeded random time of up to this.
-  int max_delay_us = 0;
-  uint64_t seed = 0;
-};
-
-// A context of its own, with emulated GPUs, that no environment variable affects.
-absl::StatusOr<std::unique_ptr<Context>> MakeTestContext(const TestMachine& machine = {});
-
 struct Fault {
   enum Site {
     kAllocation,  // Fails with RESOURCE_EXHAUSTED.
@@ -28,7 +17,7 @@ struct Fault {
   };
 
   Site site = kAllocation;
-  std::string device{};  // By default, any.
+  std::string device{};  // By default any, the CPU too.
   // It lets `skip` pass, and fails the next `count`.
   int64_t skip = 0;
   int64_t count = 1;

@@ -1,4 +1,4 @@
-#include "tessera/embed/emulation.h"
+#include "tessera/embed/faults.h"
 
 #include <algorithm>
 
@@ -8,17 +8,6 @@
 namespace tessera {
 
 using internal::Activity;
-
-absl::StatusOr<std::unique_ptr<Context>> MakeTestContext(const TestMachine& machine) {
-  if (machine.gpus < 0 || machine.gpus > kMaxVirtualDevices || machine.gpu_memory_bytes < MiB(2) ||
-      machine.max_delay_us < 0) {
-    return internal::Invalid("The TestMachine is out of range. Give 0 to ", kMaxVirtualDevices,
-                             " GPUs of 2 MiB or more, and a delay of 0 or more.");
-  }
-  const EmulatedGpus gpus = {std::vector(machine.gpus, machine.gpu_memory_bytes),
-                             machine.max_delay_us, machine.seed};
-  return std::make_unique<Context>(ContextOptions{{MakeEmulatedPlatform(gpus)}});
-}
 
 struct FaultInjection::State final : internal::Instrument {
   absl::Status Permit(Activity activity, internal::Device& on) override {
