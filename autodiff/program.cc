@@ -138,11 +138,6 @@ void Program::Clear() {
   loan_ = {};
 }
 
-absl::Status Program::Copy(void* to, const void* from, size_t bytes) {
-  Stream& stream = device_->stream();
-  return bytes == 0 || to == from ? absl::OkStatus() : stream.CopyFrom(stream, to, from, bytes);
-}
-
 absl::Status Program::LaunchSteps() {
   if (graph_ != nullptr) {
     device_->faults().Watch(faults_);
@@ -170,7 +165,7 @@ absl::StatusOr<std::vector<Tensor>> Program::Replay(absl::Span<const Tensor> arg
   for (size_t i = 0; i < arguments.size(); ++i) {
     const TensorImpl& argument = *ImplOf(arguments[i]);
     TESSERA_RETURN_IF_ERROR(
-        Copy(views_[trace_.arguments[i]].data, argument.data, argument.bytes()));
+        device_->CopyWithin(views_[trace_.arguments[i]].data, argument.data, argument.bytes()));
   }
   // The results get storage first, so that a full slice fails the call before it changes anything.
   std::vector<Tensor> results(trace_.results.size());
@@ -184,12 +179,13 @@ absl::StatusOr<std::vector<Tensor>> Program::Replay(absl::Span<const Tensor> arg
       device_->Perform(Activity::kLaunch, "Function", [&] { return LaunchSteps(); }));
   for (const auto& [variable, before, after] : trace_.variables) {
     if (after == Trace::kNone) continue;
-    TESSERA_RETURN_IF_ERROR(Copy(views_[before].data, views_[after].data, views_[after].bytes()));
+    TESSERA_RETURN_IF_ERROR(
+        device_->CopyWithin(views_[before].data, views_[after].data, views_[after].bytes()));
   }
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].is_null()) continue;
     const TensorView& view = views_[trace_.results[i]];
-    TESSERA_RETURN_IF_ERROR(Copy(ImplOf(results[i])->data, view.data, view.bytes()));
+    TESSERA_RETURN_IF_ERROR(device_->CopyWithin(ImplOf(results[i])->data, view.data, view.bytes()));
   }
   return results;
 }

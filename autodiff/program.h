@@ -40,7 +40,6 @@ class Program {
   void GiveBuffer(void* buffer);
   absl::Status Capture();
   absl::Status LaunchSteps();
-  absl::Status Copy(void* to, const void* from, size_t bytes);
   void Clear();
 
   const Trace& trace_;

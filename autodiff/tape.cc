@@ -191,14 +191,11 @@ class Tape final : public VariableRecorder {
     for (const Tensor& output : outputs) node.ids.push_back(Track(output));
   }
 
-  void ForEachGradient(const Tensor& target, const Sources& sources, Ready ready,
-                       const Tensor& upstream) {
+  void ForEachGradient(Tensor target, const Sources& sources, Ready ready, const Tensor& upstream) {
     const OnDevice where_the_target_is(nullptr);
-    if (const absl::Status status = Check(target, upstream); !status.ok()) {
-      const Tensor failed = Reject(kGradient, {&target}, {}, status)[0];
-      for (size_t i = 0; i < sources.size(); ++i) ready(i, failed);
-      return;
-    }
+    // Even then the pass runs, because the peers of its collectives wait for it.
+    if (const absl::Status status = Check(target, upstream); !status.ok())
+      target = Reject(kGradient, {&target}, {}, status)[0];
     paused_ = true;
     if (!persistent_) Stop();
     BackwardPass pass(ids_.size(), target);

@@ -36,15 +36,20 @@ std::vector<Tensor> Interpret(const Trace& trace, absl::Span<const Tensor> argum
         values[id] = outputs[std::min(i, outputs.size() - 1)];
     }
   }
-  // A failed update leaves its variable alone, and its cause is kept for Sync.
+  // One failed update leaves every variable alone, and fails the call.
+  Tensor failed;
   for (const auto& [variable, before, after] : trace.variables) {
-    if (after != Trace::kNone && ImplOf(values[after])->state() != State::kFailed) {
+    if (after != Trace::kNone && ImplOf(values[after])->state() == State::kFailed)
+      failed = values[after];
+  }
+  for (const auto& [variable, before, after] : trace.variables) {
+    if (after != Trace::kNone && failed.is_null())
       AssignVariable(variable, values[after]).IgnoreError();
-    }
   }
   std::vector<Tensor> results;
   results.reserve(trace.results.size());
-  for (const int id : trace.results) results.push_back(id == Trace::kNone ? Tensor() : values[id]);
+  for (const int id : trace.results)
+    results.push_back(id == Trace::kNone ? Tensor() : failed.is_null() ? values[id] : failed);
   return results;
 }
 

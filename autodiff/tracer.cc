@@ -86,6 +86,8 @@ void Tracer::Assign(const VariableRef& variable, Tensor value) {
 
 void Tracer::Record(const OpDef& op, const Attrs& attrs, Inputs inputs,
                     absl::Span<const Tensor> outputs) {
+  if (op.traits.join != nullptr)
+    collectives_.push_back({&op, attrs, DeviceOf(outputs[0]), {}, {}, nullptr});
   if (ImplOf(outputs[0])->state() == State::kFailed) return Fail(outputs[0]);
   const auto now = static_cast<int>(trace_->steps.size());
   Trace::Step step = {&op, attrs, DeviceOf(outputs[0]), {}, {}, nullptr};
@@ -145,7 +147,10 @@ std::unique_ptr<Trace> Tracer::Finish(absl::Span<const Tensor> results, Tensor& 
     if (use.after != Trace::kNone) trace_->values[use.after].last_use = end;
   }
   failed = failed_;
-  return failed_.is_null() ? std::move(trace_) : nullptr;
+  if (failed_.is_null()) return std::move(trace_);
+  for (const Trace::Step& step : collectives_)
+    JoinAsFailed(*step.op, step.attrs, step.device, ImplOf(failed_)->failure());
+  return nullptr;
 }
 
 }  // namespace tessera::internal

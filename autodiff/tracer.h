@@ -40,7 +40,8 @@ class Tracer final : public VariableRecorder {
   std::unique_ptr<Trace> trace_ = std::make_unique<Trace>();
   absl::flat_hash_map<const TensorImpl*, int> ids_;
   absl::flat_hash_map<const VariableState*, size_t> slots_;
-  std::deque<Tensor> current_;  // For each of the trace's variables.
+  std::deque<Tensor> current_;            // For each of the trace's variables.
+  std::vector<Trace::Step> collectives_;  // Their peers must hear of it if the trace fails.
   Tensor failed_;
 };
 

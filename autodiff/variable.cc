@@ -39,7 +39,7 @@ absl::Status Update(const VariableRef& variable, const Compute& compute) {
   if (tracer != nullptr) {
     tracer->Assign(variable, std::move(next));
   } else if (status.ok()) {
-    variable->SetValue(std::move(next));
+    return variable->SetValue(std::move(next));
   }
   return status;
 }

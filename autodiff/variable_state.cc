@@ -7,6 +7,14 @@
 namespace tessera::internal {
 namespace {
 
+// No recorder sees this.
+absl::StatusOr<Tensor> Duplicate(const TensorView& source, Device& device) {
+  Tensor copy = NewTensor(&device, source.dtype, source.shape);
+  TESSERA_RETURN_IF_ERROR(AllocateStorage(*ImplOf(copy), "a Variable"));
+  TESSERA_RETURN_IF_ERROR(device.CopyWithin(ImplOf(copy)->data, source.data, source.bytes()));
+  return copy;
+}
+
 Tensor Checked(Tensor initial) {
   if (initial.is_null()) return FailedTensor(nullptr, NewFailure(nullptr, initial.status()));
   if (ImplOf(initial)->state() != State::kSymbolic) return initial;
@@ -37,26 +45,30 @@ const Tensor& VariableState::Value() {
   DropFailedUpdates();
   // The last Function that used the home has gone.
   if (!home_.is_null() && ImplOf(home_)->references == 1) {
-    if (values_.empty()) values_.push_back(home_);
+    if (home_is_current_) values_ = {home_};
     home_ = {};
     home_is_current_ = false;
   }
   if (values_.empty() || (home_is_current_ && !IsIssued(values_.back()))) {
-    absl::StatusOr<Tensor> copy = Duplicate(*ImplOf(home_), *device, "a Variable");
+    absl::StatusOr<Tensor> copy = Duplicate(*ImplOf(home_), *device);
     values_ = {copy.ok() ? *std::move(copy)
                          : FailedTensor(device.get(), NewFailure(device.get(), copy.status()))};
   }
   return values_.back();
 }
 
-void VariableState::SetValue(Tensor value) {
+absl::Status VariableState::SetValue(Tensor value) {
   if (IsIssued(value)) {
     values_.clear();
+  } else if (home_is_current_) {
+    // The old value must be at hand in case the new one fails.
+    TESSERA_RETURN_IF_ERROR(Value().status());
   } else {
-    static_cast<void>(Value());
+    DropFailedUpdates();
   }
   values_.push_back(std::move(value));
   home_is_current_ = false;
+  return absl::OkStatus();
 }
 
 bool VariableState::IsSettled() {
@@ -68,29 +80,16 @@ absl::StatusOr<Tensor> VariableState::GoHome() {
   if (!home_is_current_) {
     const TensorImpl& value = *ImplOf(values_.back());
     if (!home_.is_null()) {
-      Stream& stream = device->stream();
-      if (value.size() > 0) {
-        TESSERA_RETURN_IF_ERROR(
-            stream.CopyFrom(stream, ImplOf(home_)->data, value.data, value.bytes()));
-      }
+      TESSERA_RETURN_IF_ERROR(device->CopyWithin(ImplOf(home_)->data, value.data, value.bytes()));
     } else if (value.IsExclusive()) {
       home_ = values_.back();
     } else {
-      TESSERA_ASSIGN_OR_RETURN(home_, Duplicate(value, *device, "a Variable"));
+      TESSERA_ASSIGN_OR_RETURN(home_, Duplicate(value, *device));
     }
   }
   home_is_current_ = true;
   values_.clear();
   return home_;
-}
-
-absl::StatusOr<Tensor> Duplicate(const TensorView& source, Device& device, std::string_view owner) {
-  Tensor copy = NewTensor(&device, source.dtype, source.shape);
-  if (source.size() == 0) return copy;
-  TESSERA_RETURN_IF_ERROR(AllocateStorage(*ImplOf(copy), owner));
-  Stream& stream = device.stream();
-  TESSERA_RETURN_IF_ERROR(stream.CopyFrom(stream, ImplOf(copy)->data, source.data, source.bytes()));
-  return copy;
 }
 
 void AnnounceRead(const VariableRef& variable, const Tensor& snapshot) {

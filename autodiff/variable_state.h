@@ -25,7 +25,7 @@ class VariableState {
   // The rest needs the mutex.
 
   const Tensor& Value();
-  void SetValue(Tensor value);
+  absl::Status SetValue(Tensor value);
   // Whether the value is neither pending nor failed.
   bool IsSettled();
   // Brings the value to the home, which the caller may then read and write in stream order.
@@ -55,8 +55,5 @@ class VariableRecorder : public Recorder {
 
 void AnnounceRead(const VariableRef& variable, const Tensor& snapshot);
 absl::Status AssignVariable(const VariableRef& variable, const Tensor& value);
-
-// A new tensor with the same values, made on its device without any recorder seeing it.
-absl::StatusOr<Tensor> Duplicate(const TensorView& source, Device& device, std::string_view owner);
 
 }  // namespace tessera::internal

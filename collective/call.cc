@@ -13,6 +13,7 @@ Calls CallsOf(const Arrivals& arrivals) {
 
 void Call::Finish(const absl::Status& status) {
   const Outputs held = std::exchange(operands, {});
+  const Tensor passed = std::exchange(gate, {});
   const Outputs pending = std::exchange(results, {});
   if (pending.empty()) return;
   if (submitted != Clock::time_point()) {
@@ -20,7 +21,7 @@ void Call::Finish(const absl::Status& status) {
       instrument->Waited(*device, NameOf(request.collective), submitted);
     }
   }
-  std::shared_ptr<Failure> cause;
+  std::shared_ptr<Failure> cause = FirstFailure({&passed});
   for (const Tensor& operand : held) {
     if (cause == nullptr) cause = FirstFailure({&operand});
   }

@@ -15,6 +15,7 @@ struct Call : Arrival {
   Clock::time_point submitted{};  // Only while there are instruments.
   Outputs operands{};
   Outputs results{};
+  Tensor gate{};  // See Note [Gates].
   // Its operands are no longer pending, and its results have storage, or `failure` says why not.
   bool ready = false;
   // Set if its group was aborted while it was held. The rendezvous's mutex guards both.

@@ -2,7 +2,7 @@
 //
 // Each member calls the same function on its own device, and at once gets a pending tensor, so
 // one thread can issue every member. A device's nth call with a pair of keys meets its peers' nth.
-// Ranks follow the order of the devices. If anything goes wrong, every member's result fails.
+// Ranks follow the devices' numbers. If anything goes wrong, every member's result fails.
 #pragma once
 
 #include <chrono>

@@ -9,6 +9,11 @@
 namespace tessera::internal {
 namespace {
 
+// Note [Gates]: a member whose collective failed at the call has nothing to differentiate, so it
+// issues no backward collective. Its peers may have issued theirs already. Those take the forward
+// result as a last input, the gate, and join only if it succeeds. So everyone's calls stay in step.
+bool IsGated(const Attrs& attrs) { return attrs.Get<bool>("gated"); }
+
 // Whether the call can meet its peers at all, if only to tell them that it has failed.
 absl::Status CheckAddress(const Terms& request, const Attrs& attrs, const Device& device) {
   const Ints* devices = attrs.Find<Ints>("devices");
@@ -59,7 +64,7 @@ absl::Status Infer(ShapeContext& c) {
   TESSERA_RETURN_IF_ERROR(CheckAddress(request, c.attrs, StateOf(c).device));
   TESSERA_RETURN_IF_ERROR(CheckOptions(request));
   if (request.collective == Collective::kBarrier) return c.AddOutput(DType::kBool, {0});
-  for (const TensorView* input : c.inputs) {
+  for (const TensorView* input : c.inputs.first(c.inputs.size() - IsGated(c.attrs))) {
     if (request.collective <= Collective::kReduceScatter && input->dtype == DType::kBool) {
       return Invalid("it does not take bool. Cast to one of ", kNumericTypes.ToString(), ".");
     }
@@ -69,12 +74,24 @@ absl::Status Infer(ShapeContext& c) {
   return absl::OkStatus();
 }
 
+// Ranks follow this.
+int PlaceInGroup(const Attrs& attrs, const Device& device) {
+  const Ints* devices = attrs.Find<Ints>("devices");
+  if (devices == nullptr) return MemberNumber(device);
+  return static_cast<int>(std::ranges::find(*devices, MemberNumber(device)) - devices->begin());
+}
+
 void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
   const Terms request = TermsOf(attrs);
   const std::shared_ptr<Failure> failure = FirstFailure({&outputs[0]});
   if (failure != nullptr && !CheckAddress(request, attrs, device).ok()) return;
+  if (IsGated(attrs) && inputs.empty()) return;
   auto call = std::make_shared_for_overwrite<Call>();
-  call->id = {.device = MemberNumber(device)};
+  if (IsGated(attrs)) {
+    call->gate = *inputs.back();
+    inputs.remove_suffix(1);
+  }
+  call->id = {.device = PlaceInGroup(attrs, device)};
   call->name = device.title();
   call->device_type = device.type();
   call->request = request;
@@ -94,7 +111,7 @@ void Join(Device& device, Inputs inputs, const Attrs& attrs, Outputs& outputs) {
 
 // The gradient of the sum of all members' losses. Every member must take it.
 Gradients Gradient(const GradientContext& c) {
-  Request request = {TermsOf(c.attrs)};
+  Request request = {TermsOf(c.attrs), c.attrs.Get<Ints>("devices")};
   request.instance_key += kGradientKeyStep;
   const Collective forward = request.collective;
   const MergeOp merge = std::exchange(request.merge, MergeOp::kAdd);
@@ -103,7 +120,7 @@ Gradients Gradient(const GradientContext& c) {
     backward.collective = collective;
     backward.final = final;
     backward.root = -1;
-    const Outputs results = Issue(backward, tensors);
+    const Outputs results = Issue(backward, tensors, &c.outputs[0]);
     return Gradients(results.begin(), results.end());
   };
   Gradients dy(c.upstream.begin(), c.upstream.end());
@@ -160,10 +177,15 @@ constexpr OpDef kOps[] = {Define("AllReduce"), Define("ReduceScatter"), Define("
 
 int MemberNumber(const Device& device) { return device.index() + (device.is_cpu() ? 0 : 1 << 24); }
 
-Outputs Issue(const Request& request, absl::Span<const Tensor> inputs) {
+Outputs Issue(const Request& request, absl::Span<const Tensor> inputs, const Tensor* gate) {
   Attrs attrs = request.ToAttrs();
   if (inputs.size() > 1) attrs.Set("outputs", std::ssize(inputs));
-  return RunAll(kOps[static_cast<int>(request.collective)], Pointers(inputs), attrs);
+  auto operands = Pointers(inputs);
+  if (gate != nullptr) {
+    attrs.Set("gated", true);
+    operands.push_back(gate);
+  }
+  return RunAll(kOps[static_cast<int>(request.collective)], operands, attrs);
 }
 
 }  // namespace tessera::internal

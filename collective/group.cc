@@ -1,9 +1,10 @@
 #include "tessera/collective/group.h"
 
-#include <map>
+#include <set>
 
 #include "tessera/base/status.h"
 #include "tessera/collective/collective_ops.h"
+#include "tessera/collective/group_state.h"
 #include "tessera/collective/rendezvous.h"
 #include "tessera/runtime/executor.h"
 #include "tessera/runtime/placer.h"
@@ -11,51 +12,44 @@
 namespace tessera {
 namespace internal {
 
-struct GroupState {
-  ~GroupState() {
-    if (!process.forked()) runtime->Get<Rendezvous>().Forget(request.group_key);
-  }
+Outputs GroupState::Run(Collective collective, absl::Span<const Tensor> inputs, MergeOp merge,
+                        FinalOp final, int root) const {
+  Request call = request;
+  call.collective = collective;
+  call.merge = merge;
+  call.final = final;
+  call.root = root;
+  // Another context's device could have the same number as a member.
+  const Device* device = DeviceFor(Pointers(inputs));
+  if (device != nullptr && &device->runtime() != runtime.get()) call.devices = {-1};
+  call.is_source = device != nullptr && root >= first_rank &&
+                   root - first_rank < std::ssize(request.devices) &&
+                   request.devices[root - first_rank] == MemberNumber(*device);
+  return Issue(call, inputs);
+}
 
-  Outputs Run(Collective collective, absl::Span<const Tensor> inputs, MergeOp merge = {},
-              FinalOp final = {}, int root = -1) const {
-    Request call = request;
-    call.collective = collective;
-    call.merge = merge;
-    call.final = final;
-    call.root = root;
-    // Another context's device could have the same number as a member.
-    const Device* device = DeviceFor(Pointers(inputs));
-    if (device != nullptr && &device->runtime() != runtime.get()) call.devices = {-1};
-    call.is_source = device != nullptr && root >= first_rank &&
-                     root - first_rank < std::ssize(request.devices) &&
-                     request.devices[root - first_rank] == MemberNumber(*device);
-    return Issue(call, inputs);
-  }
-
-  ProcessStamp process;
-  std::shared_ptr<Runtime> runtime;
-  std::vector<std::string> names;
-  Request request;
-  int first_rank = 0;
-  std::string_view transport;
-};
+void GroupState::Forget() const {
+  if (!process.forked()) runtime->Get<Rendezvous>().Forget(request.group_key);
+}
 
 namespace {
 
-using Members = std::map<int, DeviceRef>;
+using Members = std::vector<DeviceRef>;
 
 absl::StatusOr<Members> FindMembers(Runtime& runtime, const std::vector<std::string>& names) {
   if (names.empty()) return Invalid("A Group needs a device. Name at least one.");
   Members members;
+  std::set<int> numbers;
   for (const std::string& name : names) {
     TESSERA_ASSIGN_OR_RETURN(const DeviceRef device, runtime.Find(name));
-    if (!members.empty() && members.begin()->second->type() != device->type()) {
-      return Invalid("A Group cannot hold both ", members.begin()->second->title(), " and ",
-                     device->title(), ". Use devices of one type.");
+    if (!members.empty() && members[0]->type() != device->type()) {
+      return Invalid("A Group cannot hold both ", members[0]->title(), " and ", device->title(),
+                     ". Use devices of one type.");
     }
-    if (!members.emplace(MemberNumber(*device), device).second) {
+    if (!numbers.insert(MemberNumber(*device)).second) {
       return Invalid("A Group names ", device->title(), " twice. Name it once.");
     }
+    members.push_back(device);
   }
   return members;
 }
@@ -63,7 +57,7 @@ absl::StatusOr<Members> FindMembers(Runtime& runtime, const std::vector<std::str
 // A first barrier shows that the ranks agree, and which transport serves them.
 absl::Status Meet(const Members& members, GroupState& state) {
   std::vector<Tensor> met;
-  for (const auto& [number, device] : members) {
+  for (const DeviceRef& device : members) {
     const OnDevice on(device.get());
     met.push_back(state.Run(Collective::kBarrier, {})[0]);
   }
@@ -87,22 +81,18 @@ absl::StatusOr<std::shared_ptr<GroupState>> MakeGroup(Context& context,
   state->request = {{.group_size = count * (job != nullptr ? job->cluster.world_size : 1),
                      .group_key = rendezvous.NewGroupKey(job != nullptr),
                      .timeout = timeout}};
-  const int first_card = members.begin()->second->physical().index;
-  bool one_card = true;
-  for (const auto& [number, device] : members) {
+  Devices devices;
+  for (const DeviceRef& device : members) {
     state->names.push_back(device->name());
-    state->request.devices.push_back(number);
-    one_card &= device->physical().index == first_card;
+    state->request.devices.push_back(MemberNumber(*device));
+    devices.push_back(device.get());
   }
   if (job != nullptr) {
     state->first_rank = count * job->cluster.rank;
     TESSERA_RETURN_IF_ERROR(Meet(members, *state));
     return state;
   }
-  std::vector<Seat> seats;
-  for (const auto& [number, device] : members)
-    seats.push_back({0, one_card ? "" : CardOf(*device)});
-  state->transport = Route(seats).name();
+  state->transport = RouteInProcess(devices).name();
   return state;
 }
 

@@ -10,6 +10,7 @@
 
 namespace tessera {
 namespace internal {
+struct Access;
 struct GroupState;
 }  // namespace internal
 
@@ -17,7 +18,7 @@ struct GroupState;
 // nth. The member that calls is the device on which the op is placed. Copies are the same group.
 class Group {
  public:
-  // `devices` are names or labels of one type.
+  // `devices` are names or labels of one type, in rank order.
   static absl::StatusOr<Group> Create(
       Context& context, const std::vector<std::string>& devices,
       std::chrono::milliseconds timeout = kDefaultCollectiveTimeout);
@@ -50,6 +51,8 @@ class Group {
   void Abort(std::string_view reason) const;
 
  private:
+  friend struct internal::Access;
+
   explicit Group(std::shared_ptr<const internal::GroupState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const internal::GroupState> state_;

@@ -188,6 +188,12 @@ absl::Status Matcher::Timeout(const Group& group, const Round& round) {
   std::vector<std::string> present;
   std::vector<std::string> absent;
   for (const auto& [id, name] : group.members) (round.Has(id) ? present : absent).push_back(name);
+  // In a Group of one process, a member's id is its rank.
+  const int64_t key = round.members[0]->request.group_key;
+  for (int rank = 0; key >= kFirstGroupHandleKey && key < kFirstWorldKey && rank < group.size;
+       ++rank) {
+    if (!group.members.contains({0, rank})) absent.push_back(absl::StrCat("rank ", rank));
+  }
   auto waited = round.members[0]->request.timeout;
   for (const auto& member : round.members) waited = std::min(waited, member->request.timeout);
   const Terms& request = round.members[0]->request;
@@ -198,7 +204,8 @@ absl::Status Matcher::Timeout(const Group& group, const Round& round) {
                                                 : absl::StrCat(" instance ", request.instance_key),
       ": ", absl::StrJoin(present, ", "),
       absent.empty() ? "" : ". Missing: ", absl::StrJoin(absent, ", "),
-      ". Check that each member makes the call, with the same keys, or raise the timeout.");
+      ". Check that each member makes the call",
+      key >= kFirstGroupHandleKey ? "" : ", with the same keys", ", or raise the timeout.");
 }
 
 Clock::time_point Matcher::Expire(Clock::time_point now, Verdicts& verdicts) {

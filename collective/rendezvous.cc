@@ -5,6 +5,7 @@
 
 #include "tessera/base/status.h"
 #include "tessera/collective/in_process.h"
+#include "tessera/runtime/placer.h"
 
 namespace tessera::internal {
 namespace {
@@ -14,17 +15,10 @@ absl::Status ClosedError() {
       "the Context was destroyed before every member had joined. Sync it first.");
 }
 
-bool SpansCards(const Calls& calls) {
-  const Device& first = *calls[0]->device;
-  return first.runs_cuda() && std::ranges::any_of(calls, [&](const Call* call) {
-           return call->device->physical().index != first.physical().index;
-         });
-}
-
-Route RouteOf(const Calls& calls) {
-  std::vector<Seat> seats;
-  for (const Call* call : calls) seats.push_back({0, CardOf(*call->device)});
-  return Route(seats);
+Devices DevicesOf(const Calls& calls) {
+  Devices devices;
+  for (const Call* call : calls) devices.push_back(call->device.get());
+  return devices;
 }
 
 // The operands are no longer pending.
@@ -62,16 +56,20 @@ bool Rendezvous::IsRemote(int64_t group_key) const {
 }
 
 void Rendezvous::Submit(std::shared_ptr<Call> call) {
-  const bool pending = std::ranges::any_of(call->operands, [](const Tensor& operand) {
-    return ImplOf(operand)->state() == State::kPending;
-  });
+  Outputs awaited;
+  const auto await = [&](const Tensor& tensor) {
+    if (!tensor.is_null() && ImplOf(tensor)->state() == State::kPending) awaited.push_back(tensor);
+  };
+  std::ranges::for_each(call->operands, await);
+  await(call->gate);
+  const bool pending = !awaited.empty();
   if (!pending) Prepare(*call);
   std::unique_lock lock(mutex_);
   call->ready = !pending;
   if (pending || held_.contains(LaneOf(*call))) {
     held_[LaneOf(*call)].push_back(call);
     lock.unlock();
-    if (pending) WhenResolved(Outputs(call->operands), [this, call] { Release(call); });
+    if (pending) WhenResolved(awaited, [this, call] { Release(call); });
     return;
   }
   Verdicts verdicts;
@@ -95,6 +93,8 @@ void Rendezvous::Release(const std::shared_ptr<Call>& call) {
 }
 
 void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
+  if (const std::shared_ptr<Failure> shut = FirstFailure({&call->gate}))
+    return verdicts.push_back({shut->status, {std::move(call)}});
   call->failure.Update(call->aborted);
   absl::Status refusal = closed_ ? ClosedError() : absl::OkStatus();
   if (refusal.ok() && IsRemote(call->request.group_key) && (refusal = job_->Submit(call)).ok())
@@ -117,8 +117,8 @@ void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
 void Rendezvous::CarryOut(const Verdicts& verdicts) {
   for (const auto& [verdict, members] : verdicts) {
     const Calls calls = CallsOf(members);
-    if (verdict.ok() && SpansCards(calls)) {
-      Move move = {members, RouteOf(calls)};
+    if (verdict.ok() && SpansCards(DevicesOf(calls))) {
+      Move move = {members, RouteInProcess(DevicesOf(calls))};
       for (int rank = 0; rank < std::ssize(calls); ++rank) {
         if (calls[rank]->request.is_source) move.source_rank = rank;
       }

@@ -20,7 +20,7 @@ Environment ProcessEnvironment() {
   return environment;
 }
 
-absl::StatusOr<Environment> LocalJobVariables(int ranks) {
+absl::StatusOr<int> FreeLoopbackPort() {
   const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
   socklen_t size = sizeof(address);
@@ -29,19 +29,23 @@ absl::StatusOr<Environment> LocalJobVariables(int ranks) {
   close(probe);
   if (!found)
     return Exhausted("No port on 127.0.0.1 can be opened. Bring the loopback interface up.");
+  return ntohs(address.sin_port);
+}
+
+absl::StatusOr<Environment> LocalJobVariables(int ranks) {
+  TESSERA_ASSIGN_OR_RETURN(const int port, FreeLoopbackPort());
   char secret[16];
   if (getrandom(secret, sizeof(secret), 0) != sizeof(secret))
     return Refused("The system gives no random bytes for a token. Allow getrandom.");
   const char* given = std::getenv("TESSERA_PORT");
   const std::string count = std::to_string(ranks);
-  return Environment{
-      {"TESSERA_LAUNCHER", "tessera"},
-      {"TESSERA_TOKEN", absl::BytesToHexString({secret, sizeof(secret)})},
-      {"TESSERA_PORT", given != nullptr ? given : std::to_string(ntohs(address.sin_port))},
-      {"MASTER_ADDR", "127.0.0.1"},
-      {"GROUP_RANK", "0"},
-      {"WORLD_SIZE", count},
-      {"LOCAL_WORLD_SIZE", count}};
+  return Environment{{"TESSERA_LAUNCHER", "tessera"},
+                     {"TESSERA_TOKEN", absl::BytesToHexString({secret, sizeof(secret)})},
+                     {"TESSERA_PORT", given != nullptr ? given : std::to_string(port)},
+                     {"MASTER_ADDR", "127.0.0.1"},
+                     {"GROUP_RANK", "0"},
+                     {"WORLD_SIZE", count},
+                     {"LOCAL_WORLD_SIZE", count}};
 }
 
 }  // namespace tessera::internal

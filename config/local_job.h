@@ -6,6 +6,8 @@ namespace tessera::internal {
 
 Environment ProcessEnvironment();
 
+absl::StatusOr<int> FreeLoopbackPort();
+
 // What every rank of a new job on this host needs, but RANK and LOCAL_RANK: a free port and a
 // token.
 absl::StatusOr<Environment> LocalJobVariables(int ranks);

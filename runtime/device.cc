@@ -36,6 +36,12 @@ absl::Status Device::PerformInSight(Activity activity, std::string_view name,
   return queue();
 }
 
+absl::Status Device::CopyWithin(void* to, const void* from, size_t bytes) {
+  if (bytes == 0 || to == from) return absl::OkStatus();
+  return Perform(Activity::kCopy, "Copy within",
+                 [&] { return stream_->CopyFrom(*stream_, to, from, bytes); });
+}
+
 void Device::WaitForPending() {
   std::unique_lock lock(pending_.mutex);
   const int64_t before = pending_.times_drained;

@@ -65,6 +65,9 @@ class Device {
     return PerformInSight(activity, name, queue);
   }
 
+  // Queues a copy from this device's memory to itself.
+  absl::Status CopyWithin(void* to, const void* from, size_t bytes);
+
   bool forked() const { return process_.forked(); }
   bool accepts_ops() const {
     return refusal_.load(std::memory_order_relaxed) == nullptr && !forked();

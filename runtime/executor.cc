@@ -178,9 +178,19 @@ absl::InlinedVector<const Tensor*, 4> Pointers(absl::Span<const Tensor> tensors)
   return pointers;
 }
 
+void JoinAsFailed(const OpDef& op, const Attrs& attrs, Device* device,
+                  std::shared_ptr<Failure> failure) {
+  if (op.traits.join == nullptr || device == nullptr || !device->accepts_ops()) return;
+  Outputs outputs = FailedOutputs(op, attrs, {device, std::move(failure)});
+  op.traits.join(*device, {}, attrs, outputs);
+}
+
 Outputs RunAll(const OpDef& op, Inputs inputs, const Attrs& attrs, RunOptions options) {
   Placement placement = Place(op, inputs, options.target);
-  if (placement.failure != nullptr) return FailedOutputs(op, attrs, placement);
+  if (placement.failure != nullptr) {
+    if (!this_thread.tracing) JoinAsFailed(op, attrs, placement.device, placement.failure);
+    return FailedOutputs(op, attrs, placement);
+  }
   Call call = {op, *placement.device, inputs, attrs};
 
   Tensors brought;

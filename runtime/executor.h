@@ -20,6 +20,10 @@ Tensor Run(const OpDef& op, Inputs inputs, const Attrs& attrs = NoAttrs(), RunOp
 // What RunAll gives for a call that is wrong before it has begun.
 Outputs Reject(const OpDef& op, Inputs inputs, const Attrs& attrs, const absl::Status& cause);
 
+// Tells the peers that wait for `op`, if any, that this member will not run it.
+void JoinAsFailed(const OpDef& op, const Attrs& attrs, Device* device,
+                  std::shared_ptr<Failure> failure);
+
 absl::InlinedVector<const Tensor*, 4> Pointers(absl::Span<const Tensor> tensors);
 
 }  // namespace tessera::internal

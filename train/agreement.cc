@@ -1,6 +1,7 @@
 // What the processes of a strategy tell each other outside a step.
 #include <algorithm>
 
+#include "tessera/base/rank_status.h"
 #include "tessera/base/status.h"
 #include "tessera/runtime/device_scope.h"
 #include "tessera/train/host_copy.h"
@@ -30,16 +31,9 @@ absl::StatusOr<std::vector<std::string>> StrategyState::GatherTexts(const std::s
 }
 
 absl::Status StrategyState::Agree(const absl::Status& own) const {
-  const absl::StatusOr<std::vector<std::string>> all =
-      GatherTexts(own.ok() ? "" : static_cast<char>(own.code()) + std::string(own.message()));
+  const absl::StatusOr<std::vector<std::string>> all = GatherTexts(PackStatus(layout.process, own));
   TESSERA_RETURN_IF_ERROR(own);
-  TESSERA_RETURN_IF_ERROR(all.status());
-  for (size_t rank = 0; rank < all->size(); ++rank) {
-    const std::string& text = (*all)[rank];
-    if (!text.empty())
-      return Error(static_cast<absl::StatusCode>(text[0]), "rank ", rank, ": ", text.substr(1));
-  }
-  return absl::OkStatus();
+  return all.ok() ? FirstPackedError(*all) : all.status();
 }
 
 }  // namespace tessera::internal

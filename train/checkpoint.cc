@@ -34,19 +34,13 @@ std::string OptimizerPrefix(size_t index) {
   return absl::StrCat(kStatePrefix, "optimizer/", index, "/");
 }
 
-Parameters TensorsOf(const OptimizerState& optimizer) {
-  Parameters tensors = optimizer.slots;
-  tensors.push_back({"steps", optimizer.steps});
-  return tensors;
-}
-
 absl::Status Damaged(const std::string& key) {
   return Error(absl::StatusCode::kDataLoss, "its entry ", Quoted(key),
                " is missing or damaged. Use another checkpoint.");
 }
 
 void StoreOptimizer(const OptimizerState& optimizer, const std::string& prefix, Archive& archive) {
-  Store(TensorsOf(optimizer), prefix, archive);
+  Store(optimizer.Saved(), prefix, archive);
   archive.metadata[prefix + "slots"] = absl::StrCat(optimizer.settings.slots);
   for (const auto& [name, field] : kSettings)
     archive.metadata[prefix + name] = absl::StrFormat("%.17g", optimizer.settings.*field);
@@ -132,7 +126,7 @@ absl::Status Restore(StrategyState& s, Archive& archive) {
   for (std::string prefix;
        archive.metadata.contains((prefix = OptimizerPrefix(saved.size())) + "slots");) {
     TESSERA_ASSIGN_OR_RETURN(Optimizer optimizer, ReadOptimizer(archive, prefix, *s.model));
-    TESSERA_RETURN_IF_ERROR(restoration.Add(TensorsOf(*StateOf(optimizer)), prefix));
+    TESSERA_RETURN_IF_ERROR(restoration.Add(StateOf(optimizer)->Saved(), prefix));
     saved.push_back(std::move(optimizer));
   }
   const std::vector<Optimizer> attached = s.optimizers;

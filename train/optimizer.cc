@@ -83,6 +83,12 @@ OptimizerState::OptimizerState(const Parameters& all, const OptimizerSettings& w
   }
 }
 
+Parameters OptimizerState::Saved() const {
+  Parameters saved = slots;
+  saved.push_back({"steps", steps});
+  return saved;
+}
+
 absl::Status OptimizerState::CheckSettings() const {
   if (parameters.empty())
     return Invalid("The optimizer has no trainable parameter. Register some.");

@@ -26,6 +26,8 @@ struct OptimizerState {
   OptimizerState(const Parameters& all, const OptimizerSettings& with);
 
   absl::Status CheckSettings() const;
+  // What steps change, under the names that it has in a checkpoint.
+  Parameters Saved() const;
   // Makes the state, or moves it to where the parameters now are.
   absl::Status FollowParameters();
   // Gives `follower` a copy beside each of `leader`'s. Without a value yet, it is zero.

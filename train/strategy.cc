@@ -5,6 +5,7 @@
 
 #include "tessera/autodiff/tape.h"
 #include "tessera/autodiff/variable_state.h"
+#include "tessera/collective/group_state.h"
 #include "tessera/ops/ops.h"
 #include "tessera/train/bucket_reducer.h"
 #include "tessera/train/guarded.h"
@@ -87,7 +88,23 @@ absl::Status RunReplica(const StrategyState& s, const Replica& replica,
     WaitUntilResolved(*ImplOf(value));
     status.Update(value.status());
   }
+  // An update that failed before that has left no other trace.
+  status.Update(StateOf(replica.random.key())->device->failures().Take());
   return status;
+}
+
+absl::Status Repair(StrategyState& s) {
+  for (const std::string& device : s.layout.devices) s.context->Sync(device).IgnoreError();
+  StateOf(*s.group)->Forget();
+  std::vector<Parameters> lists = {s.model->parameters()};
+  if (s.scaler) lists.push_back(s.scaler->parameters());
+  for (const Optimizer& optimizer : s.optimizers) lists.push_back(StateOf(optimizer)->Saved());
+  for (const Parameters& list : lists) {
+    for (const auto& [name, parameter] : list)
+      TESSERA_RETURN_IF_ERROR(At(name, parameter.Assign(parameter.copies()[0].Read())));
+  }
+  s.needs_repair = false;
+  return absl::OkStatus();
 }
 
 // Adds the gradients of `weight` times the loss to `sums`, and tells `reducer`, if any, of each.
@@ -188,6 +205,7 @@ absl::Status Strategy::SetUp(const Module& model) {
   s.optimizers.clear(), s.trained.clear(), s.scaler.reset();
   if (s.precision.mixed == DType::kFloat16) s.scaler.emplace();
   s.on_devices = true;
+  s.needs_repair = false;
   internal::MakeReplicas(s);
   const absl::Status status = internal::Guarded([&] { return internal::PlaceModel(s); });
   if (status.ok()) return status;
@@ -228,6 +246,7 @@ absl::Status Strategy::Run(const std::function<absl::Status(const Replica&)>& st
   TESSERA_RETURN_IF_ERROR(s.CheckSetUp());
   const std::vector<Replica>& replicas = training ? s.replicas : s.evaluators;
   if (replicas.size() == 1) return internal::RunReplica(s, replicas[0], step);
+  if (s.needs_repair) TESSERA_RETURN_IF_ERROR(internal::Repair(s));
   std::mutex mutex;
   std::condition_variable finished;
   size_t running = replicas.size();
@@ -243,6 +262,7 @@ absl::Status Strategy::Run(const std::function<absl::Status(const Replica&)>& st
   run(0);
   std::unique_lock lock(mutex);
   finished.wait(lock, [&] { return running == 0; });
+  s.needs_repair = !cause.ok();
   return cause;
 }
 

@@ -62,7 +62,8 @@ class Strategy {
   absl::Status TearDown();
 
   // Calls `step` for each of this process's replicas at once, each on a thread of its own and
-  // under its device's scope. An error or an exception fails the others, until the next SetUp.
+  // under its device's scope. An error or an exception fails the others. Within a process,
+  // the next Run goes on from the first replica's state; a job needs a new SetUp.
   absl::Status Run(const std::function<absl::Status(const Replica&)>& step, bool training = true);
   // Within Run: one optimizer step on the sum, over all replicas and all i, of `weights[i]` times
   // `loss(i)`. A replica that has no batch gives no weights. A Function may hold this.

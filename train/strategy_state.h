@@ -48,6 +48,8 @@ struct StrategyState {
   // With random numbers of their own, so that validating does not change what training draws.
   std::vector<Replica> evaluators;
   bool on_devices = false;
+  // A Run has failed, so the group may be aborted and the replicas may differ.
+  bool needs_repair = false;
 
   // All that the optimizers hold, one after another.
   std::vector<Parameter> trained;

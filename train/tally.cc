@@ -32,15 +32,11 @@ absl::Status Tally::Add(const Metrics& metrics, double weight) {
 }
 
 void Tally::Add(const std::string& name, double value, double weight) {
-  sums_[name].weighted += value * weight;
-  sums_[name].weight += weight;
+  sums_[name] += {value * weight, weight};
 }
 
 void Tally::Add(const Tally& other) {
-  for (const auto& [name, sums] : other.sums_) {
-    sums_[name].weighted += sums.weighted;
-    sums_[name].weight += sums.weight;
-  }
+  for (const auto& [name, sums] : other.sums_) sums_[name] += sums;
 }
 
 absl::StatusOr<Scalars> Tally::MeansOverJob(const Strategy& strategy) const {
@@ -62,8 +58,7 @@ absl::StatusOr<Scalars> Tally::MeansOverJob(const Strategy& strategy) const {
           !absl::SimpleAtod(words[2], &sums.weight)) {
         return Refused("The ranks are out of step. Give each the same TrainerOptions.");
       }
-      all.sums_[name].weighted += sums.weighted;
-      all.sums_[name].weight += sums.weight;
+      all.sums_[name] += sums;
     }
   }
   Scalars means;

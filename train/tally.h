@@ -18,6 +18,8 @@ class Tally {
 
  private:
   struct Sums {
+    void operator+=(const Sums& more) { weighted += more.weighted, weight += more.weight; }
+
     double weighted = 0;
     double weight = 0;
   };

@@ -1,5 +1,6 @@
 #include "tessera/collective/network/route.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <set>
 
@@ -30,6 +31,19 @@ Route::Route(const std::vector<Seat>& members) {
     ++sizes.back();
   }
   if (nodes.size() > 1) kind = suits_nccl ? Kind::kNccl : Kind::kUcc;
+}
+
+bool SpansCards(const Devices& members) {
+  return members[0]->runs_cuda() && std::ranges::any_of(members, [&](const Device* member) {
+           return member->physical().index != members[0]->physical().index;
+         });
+}
+
+Route RouteInProcess(const Devices& members) {
+  const bool spans = SpansCards(members);  // Otherwise NCCL need not be loaded.
+  std::vector<Seat> seats;
+  for (const Device* member : members) seats.push_back({0, spans ? CardOf(*member) : ""});
+  return Route(seats);
 }
 
 std::string_view Route::name() const {

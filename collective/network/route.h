@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
+
 namespace tessera::internal {
 
 class Device;
@@ -31,5 +33,10 @@ struct Route {
   std::vector<Seat> nodes;
   std::vector<int> sizes;
 };
+
+// Members of one process, in rank order.
+using Devices = absl::InlinedVector<Device*, 8>;
+bool SpansCards(const Devices& members);
+Route RouteInProcess(const Devices& members);
 
 }  // namespace tessera::internal

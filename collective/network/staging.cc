@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "tessera/base/rank_status.h"
 #include "tessera/ops/families.h"
 #include "tessera/runtime/transfer.h"
 
@@ -45,8 +46,10 @@ class NodePart {
   absl::Status Deliver() {
     TensorImpl& received = *ImplOf(received_);
     if (!host_received_.empty()) {
-      TESSERA_RETURN_IF_ERROR(
-          leader().stream().CopyFromHost(received.data, host_received_.data(), received.bytes()));
+      TESSERA_RETURN_IF_ERROR(leader().Perform(Activity::kCopy, "Copy from host", [&] {
+        return leader().stream().CopyFromHost(received.data, host_received_.data(),
+                                              received.bytes());
+      }));
     }
     if (&received == ImplOf(members_[0]->results[index_])) return absl::OkStatus();
     Tensor whole = received_;
@@ -144,18 +147,6 @@ bool NeedsStaging(const Call& call, const Route& route) {
                              [](const TensorType& type) { return SizeOf(type.dtype) == 2; });
 }
 
-// Sets `agreed` to the first of all processes' errors.
-absl::Status Agree(const absl::Status& own, int process, Peers& peers, absl::Status& agreed) {
-  const std::string text = absl::StrCat(std::string(1, static_cast<char>(own.code())), "rank ",
-                                        process, ": ", own.message());
-  TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> texts,
-                           peers.Exchange(own.ok() ? "" : text));
-  for (const std::string& each : texts) {
-    if (!each.empty()) agreed.Update({static_cast<absl::StatusCode>(each[0]), each.substr(1)});
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status RunBetweenNodes(const Calls& calls, const Route& route, int first_node,
@@ -170,7 +161,9 @@ absl::Status RunBetweenNodes(const Calls& calls, const Route& route, int first_n
     return absl::OkStatus();
   }
   const auto agree = [&](const absl::Status& own) {
-    return Agree(own, route.nodes[first_node].process, peers, agreed);
+    const auto all = peers.Exchange(PackStatus(route.nodes[first_node].process, own));
+    if (all.ok()) agreed.Update(FirstPackedError(*all));
+    return all.status();
   };
   absl::Status own;
   if (collective == Collective::kBarrier) {

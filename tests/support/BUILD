@@ -18,6 +18,7 @@ tessera_cc_library(
     deps = [
         "//:tessera",
         "//base",
+        "//config",
         "@tessera_env//:gtest",
     ] + if_cuda([":probe_kernels"]),
 )

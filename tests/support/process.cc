@@ -1,10 +1,8 @@
 #include "tessera/tests/support/process.h"
 
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <spawn.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +13,7 @@
 
 #include "gtest/gtest.h"
 #include "tessera/base/text_file.h"
+#include "tessera/config/local_job.h"
 
 namespace tessera {
 
@@ -73,15 +72,7 @@ void ExpectToPass(const Process& test) {
       << outcome.out << outcome.err;
 }
 
-int FreePort() {
-  const int probe = socket(AF_INET, SOCK_STREAM, 0);
-  sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
-  socklen_t size = sizeof(address);
-  EXPECT_EQ(bind(probe, reinterpret_cast<sockaddr*>(&address), size), 0);
-  getsockname(probe, reinterpret_cast<sockaddr*>(&address), &size);
-  close(probe);
-  return ntohs(address.sin_port);
-}
+int FreePort() { return internal::FreeLoopbackPort().value(); }
 
 std::string WriteFile(const std::string& name, const std::string& bytes) {
   const auto path = std::filesystem::path(testing::TempDir()) / std::to_string(getpid()) / name;
