@@ -51,6 +51,12 @@ absl::Status CannotRead(const std::string& path) {
 
 }  // namespace
 
+absl::Status CheckSize(std::string_view bytes, size_t most) {
+  if (bytes.size() <= most) return absl::OkStatus();
+  return Invalid("it is larger than the limit of ", most >> 20,
+                 " MiB. Check that this is the right file.");
+}
+
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (file == nullptr) return CannotRead(path);
@@ -58,10 +64,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   char chunk[4096];
   while (const size_t count = std::fread(chunk, 1, sizeof(chunk), file.get())) {
     bytes.append(chunk, count);
-    if (bytes.size() > kMaxFileBytes) {
-      return Invalid(path, ": it is larger than the limit of ", kMaxFileBytes >> 20,
-                     " MiB. Check that this is the right file.");
-    }
+    TESSERA_RETURN_IF_ERROR(At(path, CheckSize(bytes)));
   }
   if (std::ferror(file.get())) return CannotRead(path);
   return bytes;

@@ -10,6 +10,8 @@ namespace tessera::internal {
 
 inline constexpr size_t kMaxFileBytes = size_t{4} << 20;
 
+absl::Status CheckSize(std::string_view bytes, size_t most = kMaxFileBytes);
+
 // The bytes of a file or pipe of up to kMaxFileBytes.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 

@@ -1,7 +1,6 @@
 #include "tessera/config/any_config.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/str_split.h"
 #include "tessera/base/status.h"
@@ -13,13 +12,6 @@ namespace tessera::internal {
 bool IsTfConfigFile(const std::string& path, std::string_view bytes) {
   if (TfConfig::FormatOf(path) == TfConfig::Format::kBinary) return true;
   const std::string text = DecodeText(bytes).value_or("");
-  std::set<std::string_view> words;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    // Quotes stay on their words, so nothing in JSON matches.
-    words.merge(std::set<std::string_view>(
-        absl::StrSplit(line.substr(0, line.find('#')), absl::ByAnyChar(" \t:,;{}<>[]"))));
-  }
-  const auto has = [&](std::string_view key) { return words.contains(key); };
   constexpr std::string_view kTheirs[] = {"gpu_options",
                                           "device_count",
                                           "allow_soft_placement",
@@ -30,8 +22,17 @@ bool IsTfConfigFile(const std::string& path, std::string_view bytes) {
                                           "cluster_def"};
   constexpr std::string_view kOurs[] = {"devices",       "soft_placement",   "device_policy",
                                         "log_placement", "intra_op_threads", "inter_op_threads"};
-  // With keys of both, it is read as ours, so that the stray key is reported and not skipped.
-  return std::ranges::any_of(kTheirs, has) && std::ranges::none_of(kOurs, has);
+  bool has_theirs = false;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    // Quotes stay on their words, so nothing in JSON matches.
+    for (const std::string_view word : absl::StrSplit(
+             line.substr(0, line.find('#')), absl::ByAnyChar(" \t:,;{}<>[]"), absl::SkipEmpty())) {
+      // With keys of both, it is read as ours, so that the stray key is reported and not skipped.
+      if (std::ranges::count(kOurs, word) > 0) return false;
+      has_theirs |= std::ranges::count(kTheirs, word) > 0;
+    }
+  }
+  return has_theirs;
 }
 
 absl::StatusOr<Config> LoadAnyConfig(const std::string& path, const Machine& machine) {

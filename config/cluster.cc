@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -184,9 +185,10 @@ class Detector {
     // The first line is the host that launched the job.
     const std::vector<std::string_view> lines = absl::StrSplit(*text, '\n', absl::SkipWhitespace());
     std::vector<std::string_view> hosts;
+    std::set<std::string_view> seen;
     for (size_t i = 1; i < lines.size(); ++i) {
       const std::string_view host = absl::StripAsciiWhitespace(lines[i]);
-      if (std::ranges::count(hosts, host) == 0) hosts.push_back(host);
+      if (seen.insert(host).second) hosts.push_back(host);
     }
     const auto own = std::ranges::find(hosts, hostname_);
     if (own == hosts.end()) {

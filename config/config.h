@@ -12,6 +12,7 @@
 namespace tessera {
 
 inline constexpr int kMaxVirtualDevices = 1024;  // For each physical device.
+inline constexpr int kMaxDevices = 4096;         // Of any kind, in a config or a machine.
 inline constexpr int kMaxThreads = 4096;
 
 // One slice of a physical device.

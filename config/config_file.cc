@@ -70,6 +70,11 @@ absl::StatusOr<Config> FromProto(const proto::Config& in, const Places& places) 
     TESSERA_ASSIGN_OR_RETURN(config.device_policy,
                              At(places.Of("device_policy"), ParseDevicePolicy(in.device_policy())));
   }
+  size_t slices = 0;
+  for (const proto::Device& entry : in.devices()) slices += entry.virtual_devices_size();
+  TESSERA_RETURN_IF_ERROR(At(places.Of(""), CheckDeviceCount("virtual devices", slices)));
+  TESSERA_RETURN_IF_ERROR(
+      At(places.Of(""), CheckDeviceCount("entries for devices", in.devices_size())));
   for (int i = 0; i < in.devices_size(); ++i) {
     TESSERA_ASSIGN_OR_RETURN(config.devices.emplace_back(),
                              FromProto(in.devices(i), ElementPath("devices", i), places));

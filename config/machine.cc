@@ -6,6 +6,7 @@
 #include "tessera/base/text_file.h"
 #include "tessera/config/proto/machine.pb.h"
 #include "tessera/config/proto/reader.h"
+#include "tessera/config/rules.h"
 #include "tessera/config/selection.h"
 
 namespace tessera {
@@ -77,6 +78,8 @@ absl::StatusOr<Machine> FromProto(const proto::Machine& in, const Places& places
   }
   if (in.physical_devices().empty())
     return Invalid(places.Of(""), ": it lists no device.", kRemedy);
+  TESSERA_RETURN_IF_ERROR(
+      At(places.Of(""), CheckDeviceCount("physical devices", in.physical_devices_size())));
   Machine machine = {.notes = {in.notes().begin(), in.notes().end()}};
   std::set<std::string> names;
   for (int i = 0; i < in.physical_devices_size(); ++i) {

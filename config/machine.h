@@ -32,7 +32,7 @@ struct PhysicalDevice {
   int sm_granularity = 0;
   int sm_groups = 0;
 
-  // CPUs: the cores that this process may use, and the threads that its CPU quota pays for.
+  // CPUs: the cores that this process may use, sorted, and the threads that its CPU quota pays for.
   std::vector<int> cores{};
   int threads = 0;
 

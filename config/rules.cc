@@ -72,7 +72,7 @@ absl::Status CheckSlice(const PhysicalDevice& device, const VirtualDevice& slice
     return Invalid("the ordinal is ", *slice.ordinal, ". Give 0 or more.");
   }
   for (const int core : slice.cores) {
-    if (std::ranges::count(device.cores, core) == 0) {
+    if (!std::ranges::binary_search(device.cores, core)) {
       return Invalid("this process may not use core ", core, ". Choose among ",
                      FormatNumberList(device.cores), ".");
     }
@@ -137,6 +137,11 @@ absl::Status CheckGrowthIsSettable(const PhysicalDevice& device, const DeviceCon
                  "memory_reserve below its memory_limit.");
 }
 
+absl::Status CheckDeviceCount(std::string_view kind, size_t count) {
+  if (count <= kMaxDevices) return absl::OkStatus();
+  return Invalid("there are more than ", kMaxDevices, " ", kind, ". Use fewer.");
+}
+
 absl::Status CheckThreadCount(std::string_view setting, int threads) {
   if (threads >= 0 && threads <= kMaxThreads) return absl::OkStatus();
   return Invalid(setting, " is ", threads, ". Give 1 to ", kMaxThreads, ", or 0 for the default.");
@@ -145,17 +150,22 @@ absl::Status CheckThreadCount(std::string_view setting, int threads) {
 absl::StatusOr<Config> ResolveConfig(const Config& config, const Machine& machine) {
   TESSERA_RETURN_IF_ERROR(CheckThreadCount("intra_op_threads", config.intra_op_threads));
   TESSERA_RETURN_IF_ERROR(CheckThreadCount("inter_op_threads", config.inter_op_threads));
+  TESSERA_RETURN_IF_ERROR(CheckDeviceCount("entries for devices", config.devices.size()));
   Config resolved = config;
   resolved.devices.clear();
   for (const PhysicalDevice& device : machine.devices) {
     resolved.devices.push_back({.name = ShortName(device)});
   }
+  size_t slices = 0;
   for (const DeviceConfig& entry : config.devices) {
     TESSERA_ASSIGN_OR_RETURN(const std::vector<int> positions,
                              At(entry.origin, SelectDevices(entry.name, machine)));
     for (const int i : positions) {
+      slices -= resolved.devices[i].virtual_devices.size();
       TESSERA_RETURN_IF_ERROR(
           At(entry.origin, Override(machine.devices[i], entry, resolved.devices[i])));
+      slices += resolved.devices[i].virtual_devices.size();
+      TESSERA_RETURN_IF_ERROR(At(entry.origin, CheckDeviceCount("virtual devices", slices)));
     }
   }
   return resolved;

@@ -15,6 +15,7 @@ inline constexpr int64_t kPreallocationMargin = MiB(512);
 absl::Status CheckVirtualDevices(const PhysicalDevice& device,
                                  const std::vector<VirtualDevice>& slices);
 absl::Status CheckGrowthIsSettable(const PhysicalDevice& device, const DeviceConfig& current);
+absl::Status CheckDeviceCount(std::string_view kind, size_t count);
 absl::Status CheckThreadCount(std::string_view setting, int threads);
 
 // Checks each entry, and returns a config with exactly one entry for each device of `machine`, in

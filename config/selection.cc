@@ -1,7 +1,7 @@
 #include "tessera/config/selection.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -29,7 +29,7 @@ absl::Status UnknownDevice(std::string_view name, const Machine& machine) {
 }  // namespace
 
 absl::StatusOr<std::vector<int>> ParseNumberList(std::string_view text) {
-  std::set<int> numbers;
+  std::map<int, int> ranges;
   for (const std::string_view range : absl::StrSplit(text, ',')) {
     const std::vector<std::string_view> ends = absl::StrSplit(range, '-');
     int first = 0;
@@ -39,9 +39,14 @@ absl::StatusOr<std::vector<int>> ParseNumberList(std::string_view text) {
       return Invalid(Quoted(text), " is not a list of numbers from 0 to ", kLargestListed,
                      ". Write one such as 0-3,8.");
     }
-    for (int number = first; number <= last; ++number) numbers.insert(number);
+    ranges[first] = std::max(ranges[first], last);
   }
-  return std::vector<int>(numbers.begin(), numbers.end());
+  std::vector<int> numbers;
+  for (const auto& [first, last] : ranges) {
+    const int next = numbers.empty() ? first : std::max(first, numbers.back() + 1);
+    for (int number = next; number <= last; ++number) numbers.push_back(number);
+  }
+  return numbers;
 }
 
 std::string FormatNumberList(const std::vector<int>& sorted) {
@@ -72,16 +77,19 @@ absl::StatusOr<DeviceSelection> DeviceSelection::Parse(std::string_view text) {
 }
 
 absl::StatusOr<std::vector<int>> SelectDevices(std::string_view text, const Machine& machine) {
-  TESSERA_ASSIGN_OR_RETURN(DeviceSelection selection, DeviceSelection::Parse(text));
+  TESSERA_ASSIGN_OR_RETURN(const DeviceSelection selection, DeviceSelection::Parse(text));
   const bool all = selection.indices.empty();
   std::vector<int> positions;
+  std::vector<bool> found(kLargestListed + 1);
   for (int i = 0; i < std::ssize(machine.devices); ++i) {
     const PhysicalDevice& device = machine.devices[i];
     if (device.type != selection.type) continue;
-    if (all || std::erase(selection.indices, device.index) > 0) positions.push_back(i);
+    if (!all && !std::ranges::binary_search(selection.indices, device.index)) continue;
+    positions.push_back(i);
+    if (!all) found[device.index] = true;
   }
-  if (!selection.indices.empty()) {
-    return UnknownDevice(absl::StrCat(selection.type, ":", selection.indices.front()), machine);
+  for (const int index : selection.indices) {
+    if (!found[index]) return UnknownDevice(absl::StrCat(selection.type, ":", index), machine);
   }
   // "GPU:*" suits machines with and without GPUs, but a misspelt type must not pass.
   if (positions.empty() && selection.type != "GPU") return UnknownDevice(Quoted(text), machine);

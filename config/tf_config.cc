@@ -46,6 +46,7 @@ absl::StatusOr<std::vector<const PhysicalDevice*>> UsedGpus(const TfConfig& tf,
 
 absl::StatusOr<std::vector<VirtualDevice>> ImportSplit(const TfConfig::VirtualDevices& split) {
   const size_t count = split.memory_limit_mb.size();
+  TESSERA_RETURN_IF_ERROR(CheckDeviceCount("virtual devices", count));
   for (const std::vector<int>* list : {&split.priority, &split.device_ordinal}) {
     if (!list->empty() && list->size() != count) {
       return Invalid("priority and device_ordinal need one value for each memory_limit_mb, or ",
@@ -94,6 +95,7 @@ absl::Status ImportGpus(const TfConfig& tf, const Machine& machine, Config& conf
                    " GPUs are visible. Give one entry for each GPU in visible_device_list.");
   }
   config.devices.push_back({.name = "GPU:*", .visible = false});
+  size_t slices = 0;
   for (int i = 0; i < std::ssize(gpus); ++i) {
     DeviceConfig entry = {.name = ShortName(*gpus[i]), .visible = true};
     if (!std::ranges::is_sorted(gpus)) entry.order = i;
@@ -104,6 +106,8 @@ absl::Status ImportGpus(const TfConfig& tf, const Machine& machine, Config& conf
     if (entry.virtual_devices.empty()) {
       TESSERA_ASSIGN_OR_RETURN(entry.virtual_devices, ImportEqualShares(tf, *gpus[i]));
     }
+    slices += entry.virtual_devices.size();
+    TESSERA_RETURN_IF_ERROR(CheckDeviceCount("virtual devices", slices));
     // False is also what an absent field reads as, so it imports as never set.
     if (entry.virtual_devices.empty() && tf.allow_growth) entry.memory_growth = true;
     config.devices.push_back(std::move(entry));

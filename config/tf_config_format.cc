@@ -60,6 +60,10 @@ ConfigProto ToProto(const TfConfig& tf) {
 
 absl::StatusOr<TfConfig> TfConfig::Parse(std::string_view bytes, Format format,
                                          std::string_view source) {
+  // The binary form packs many more messages into its bytes.
+  TESSERA_RETURN_IF_ERROR(internal::At(
+      source,
+      internal::CheckSize(bytes, format == Format::kText ? internal::kMaxFileBytes : MiB(1))));
   ConfigProto message;
   if (format == Format::kText) {
     TESSERA_ASSIGN_OR_RETURN(const std::string text,

@@ -61,13 +61,14 @@ absl::StatusOr<Optimizer> ReadOptimizer(Archive& archive, const std::string& pre
     if (!absl::SimpleAtod(archive.metadata[prefix + name], &(settings.*field)))
       return Damaged(prefix + name);
   }
+  std::map<std::string_view, Parameter> unclaimed;
+  for (const auto& [name, parameter] : model.parameters()) unclaimed.emplace(name, parameter);
   Parameters parameters;
   for (std::string key;
        archive.metadata.contains(key = absl::StrCat(prefix, "parameter/", parameters.size()));) {
-    const auto found =
-        std::ranges::find(model.parameters(), archive.metadata[key], &NamedParameter::name);
-    if (found == model.parameters().end()) return Damaged(key);
-    parameters.push_back(*found);
+    const auto found = unclaimed.extract(archive.metadata[key]);
+    if (!found) return Damaged(key);
+    parameters.push_back({std::string(found.key()), found.mapped()});
   }
   const auto optimizer =
       Access::Make<Optimizer>(std::make_shared<OptimizerState>(parameters, settings));

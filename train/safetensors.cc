@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tessera/base/atomic_file.h"
+#include "tessera/base/json_limits.h"
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
 #include "tessera/base/text_file.h"
@@ -24,6 +25,7 @@ using Json = nlohmann::json;
 // In the order of DType.
 constexpr std::string_view kTypeNames[] = {"F32", "F64", "F16", "BF16", "I32", "I64", "U8", "BOOL"};
 constexpr uint64_t kLargestHeader = 16 << 20;
+constexpr size_t kMostItems = size_t{1} << 21;  // Enough for 150,000 tensors.
 constexpr char kMetadata[] = "__metadata__";
 
 template <typename... Parts>
@@ -72,6 +74,7 @@ absl::StatusOr<Entry> ReadEntry(const std::string& name, Json& json) {
 // In the order of their data, which they cover exactly.
 absl::StatusOr<std::vector<Entry>> ReadHeader(const std::string& text, uint64_t data_bytes,
                                               Archive& archive) {
+  TESSERA_RETURN_IF_ERROR(internal::CheckJsonLimits(text, kMostItems));
   Json header = Json::parse(text, nullptr, false);
   if (!header.is_object()) return Damaged("its header is no JSON object");
   std::vector<Entry> entries;
@@ -111,7 +114,7 @@ absl::StatusOr<Archive> Read(internal::Device& cpu, const std::string& path) {
   file.read(reinterpret_cast<char*>(&header_bytes), sizeof(header_bytes));
   if (!file) return Damaged("it is truncated: it has only ", size, " bytes");
   if (header_bytes > kLargestHeader)
-    return Damaged("it claims a header of ", header_bytes, " bytes");
+    return Damaged("it claims a header of ", header_bytes, " bytes, and the limit is 16 MiB");
   if (header_bytes > size - sizeof(header_bytes))
     return Damaged("it is truncated within its header");
   std::string header(header_bytes, '\0');
@@ -156,6 +159,7 @@ absl::Status Write(const Archive& archive, const std::string& path) {
       text.size() > kLargestHeader) {
     return Invalid("its names and metadata must be UTF-8, and under 16 MiB in all. Make them so.");
   }
+  TESSERA_RETURN_IF_ERROR(internal::CheckJsonLimits(text, kMostItems));
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t header_bytes = text.size();
   internal::AtomicFile file(path);

@@ -1,6 +1,6 @@
 #include "tessera/train/weights.h"
 
-#include <algorithm>
+#include <set>
 
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
@@ -15,10 +15,10 @@ void Store(const Parameters& parameters, const std::string& prefix, Archive& arc
 
 absl::Status Restoration::AddWeights(const Module& module) {
   TESSERA_RETURN_IF_ERROR(Add(module.parameters(), ""));
+  std::set<std::string_view> known;
+  for (const NamedParameter& each : module.parameters()) known.insert(each.name);
   for (const auto& [name, tensor] : archive_.tensors) {
-    if (name.starts_with(kStatePrefix) ||
-        std::ranges::count(module.parameters(), name, &NamedParameter::name) > 0)
-      continue;
+    if (name.starts_with(kStatePrefix) || known.contains(name)) continue;
     return Invalid("it holds ", Quoted(name),
                    ", which the model lacks. Load it into the model that saved it.");
   }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "tessera/base/json_limits.h"
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
 #include "tessera/config/proto/reader.h"
@@ -77,31 +78,18 @@ class JsonReader {
 
   // The parser would let the last of two equal keys win, and would nest without end.
   absl::Status CheckStructure() const {
+    size_t at = 0;
+    if (const absl::Status status = CheckJsonLimits(text_, kMaxItems, &at); !status.ok())
+      return At(PlaceOf(at), status);
     std::vector<std::set<std::string_view>> keys;
-    std::string_view last_string;
-    for (size_t i = 0; i < text_.size(); ++i) {
-      const char c = text_[i];
-      if (c == '"') {
-        const size_t start = ++i;
-        for (; i < text_.size() && text_[i] != '"'; ++i) i += text_[i] == '\\';
-        last_string = std::string_view(text_).substr(start, i - start);
-      } else if (c == '{' || c == '[') {
-        keys.emplace_back();
-        if (keys.size() > kMaxNesting) {
-          return Invalid(PlaceOf(i), ": brackets nest more than ", kMaxNesting,
-                         " deep. Check that this is the right file.");
-        }
-      } else if ((c == '}' || c == ']') && !keys.empty()) {
-        keys.pop_back();
-      } else if (c == ':' && i > 0 && !keys.empty() && !last_string.empty()) {
-        if (!keys.back().insert(last_string).second) {
-          return Invalid(PlaceOf(i), ": the key ", Quoted(last_string),
-                         " is given twice. Keep one.");
-        }
-      }
-      if (c != '"' && !absl::ascii_isspace(c)) last_string = {};
-    }
-    return absl::OkStatus();
+    return ForEachJsonMark(text_, [&](size_t i, std::string_view key) {
+      const char mark = text_[i];
+      if (mark == '{' || mark == '[') keys.emplace_back();
+      if (keys.empty()) return absl::OkStatus();
+      if (mark == '}' || mark == ']') keys.pop_back();
+      if (mark != ':' || key.empty() || keys.back().insert(key).second) return absl::OkStatus();
+      return Invalid(PlaceOf(i), ": the key ", Quoted(key), " is given twice. Keep one.");
+    });
   }
 
   absl::Status Expected(std::string_view what, const Json& value, const std::string& path) const {

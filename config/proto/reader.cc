@@ -48,6 +48,7 @@ absl::Status UnknownKey(std::string_view key, const google::protobuf::Descriptor
 
 absl::StatusOr<Places> ReadMessage(std::string_view bytes, std::string_view source,
                                    google::protobuf::Message& message) {
+  TESSERA_RETURN_IF_ERROR(At(source, CheckSize(bytes)));
   TESSERA_ASSIGN_OR_RETURN(const std::string text, At(source, DecodeText(bytes)));
   if (absl::StripAsciiWhitespace(text).empty()) {
     return Invalid(source, ": it is empty. To ask for the defaults, write {}.");

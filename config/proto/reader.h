@@ -10,7 +10,8 @@
 
 namespace tessera::internal {
 
-inline constexpr int kMaxNesting = 64;
+// Keys and values in one file.
+inline constexpr size_t kMaxItems = size_t{1} << 18;
 
 // The line of each field, by a path such as "devices[0].name".
 class Places {

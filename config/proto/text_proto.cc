@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
+#include "tessera/base/json_limits.h"
 #include "tessera/base/status.h"
 #include "tessera/config/proto/reader.h"
 
@@ -44,26 +44,28 @@ bool HasStringField(const pb::Descriptor& message, std::string_view name) {
 // Turns `memory_limit: 512` into `memory_limit: "512"`, which the schema's string field takes.
 std::string QuoteBareNumbers(std::string text, const pb::Descriptor& schema) {
   std::ranges::replace(text, '\t', ' ');  // So that the tokenizer's columns count bytes.
-  std::vector<std::string> lines = absl::StrSplit(text, '\n');
+  const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
   pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
   FirstError left_to_the_parser;
   Tokenizer tokens(&input, &left_to_the_parser);
   tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
-  std::vector<Tokenizer::Token> numbers;
+  std::string quoted;
+  size_t copied = 0;
   for (std::string key; tokens.Next(); key = tokens.previous().text) {
     const Tokenizer::Token& token = tokens.current();
-    if ((token.type == Tokenizer::TYPE_INTEGER || token.type == Tokenizer::TYPE_FLOAT) &&
-        tokens.previous().text == ":" && HasStringField(schema, key)) {
-      numbers.push_back(token);
+    if ((token.type != Tokenizer::TYPE_INTEGER && token.type != Tokenizer::TYPE_FLOAT) ||
+        tokens.previous().text != ":" || !HasStringField(schema, key)) {
+      continue;
     }
-  }
-  for (auto number = numbers.rbegin(); number != numbers.rend(); ++number) {
-    std::string& line = lines[number->line];
+    const size_t begin = lines[token.line].data() - text.data() + token.column;
+    if (begin < copied) continue;
     // The quotes take in a unit too, as in 2GiB.
-    line.insert(std::min(line.find_first_of(" ,;}>#", number->column), line.size()), "\"");
-    line.insert(number->column, "\"");
+    const size_t end = std::min(text.find_first_of(" ,;}>#\n", begin), text.size());
+    absl::StrAppend(&quoted, text.substr(copied, begin - copied), "\"",
+                    text.substr(begin, end - begin), "\"");
+    copied = end;
   }
-  return absl::StrJoin(lines, "\n");
+  return quoted + text.substr(copied);
 }
 
 void AddPlaces(const pb::Message& message, const pb::TextFormat::ParseInfoTree& tree,
@@ -104,6 +106,9 @@ absl::Status Explain(const std::string& error, const pb::Descriptor& schema) {
 
 absl::Status ReadTextProto(const std::string& text, bool skip_unknown_fields, pb::Message& message,
                            Places& places) {
+  const auto starts_item = [](char c) { return c == '{' || c == '<' || c == ':' || c == ','; };
+  if (std::cmp_greater(std::ranges::count_if(text, starts_item), kMaxItems))
+    return At(places.Of(""), TooManyItems(kMaxItems));
   FirstError error;
   pb::TextFormat::ParseInfoTree tree;
   pb::TextFormat::Parser parser;
