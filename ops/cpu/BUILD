@@ -52,7 +52,8 @@ cc_binary(
     name = "libtessera_blas.so",
     additional_linker_inputs = ["blas.lds"],
     linkopts = [
-        "-Wl,--version-script=$(location blas.lds)",
+        "-fuse-ld=bfd",
+        "-Wl,-T,$(location blas.lds)",
         "-Wl,-soname,libtessera_blas.so",
         "-Wl,-u,cblas_sgemm,-u,cblas_dgemm,-u,openblas_set_num_threads",
         "-Wl,--strip-all",
