@@ -181,7 +181,7 @@ class Tape final : public VariableRecorder {
     const auto tracked = [&](const Tensor* input) { return IdOf(*input) != kUntracked; };
     if (op.traits.join == nullptr && std::ranges::none_of(inputs, tracked)) return;
     // What has failed has no shapes to differentiate by; it fails the target if it matters.
-    if (ImplOf(outputs[0])->state() == State::kFailed) return;
+    if (ImplOf(outputs[0])->FailedBeforeMeeting()) return;
     Node& node = nodes_.emplace_back(Node{&op, nullptr, {}, {outputs.begin(), outputs.end()}, {}});
     if (!attrs.entries().empty()) node.attrs = std::make_unique<Attrs>(attrs);
     for (const Tensor* input : inputs) {

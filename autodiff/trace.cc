@@ -36,15 +36,17 @@ std::vector<Tensor> Interpret(const Trace& trace, absl::Span<const Tensor> argum
         values[id] = outputs[std::min(i, outputs.size() - 1)];
     }
   }
-  // One failed update leaves every variable alone, and fails the call.
+  // An update that has failed by now leaves every variable alone, and fails the call.
   Tensor failed;
   for (const auto& [variable, before, after] : trace.variables) {
     if (after != Trace::kNone && ImplOf(values[after])->state() == State::kFailed)
       failed = values[after];
   }
   for (const auto& [variable, before, after] : trace.variables) {
-    if (after != Trace::kNone && failed.is_null())
-      AssignVariable(variable, values[after]).IgnoreError();
+    if (after == Trace::kNone || !failed.is_null()) continue;
+    const absl::Status status = AssignVariable(variable, values[after]);
+    if (!status.ok())
+      failed = FailedTensor(variable->device.get(), NewFailure(variable->device.get(), status));
   }
   std::vector<Tensor> results;
   results.reserve(trace.results.size());

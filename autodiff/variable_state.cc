@@ -35,8 +35,10 @@ VariableState::VariableState(Tensor initial, bool trainable)
 }
 
 void VariableState::DropFailedUpdates() {
-  while (values_.size() > 1 && ImplOf(values_.back())->state() == State::kFailed)
+  while (values_.size() > 1 && ImplOf(values_.back())->state() == State::kFailed) {
+    dropped_ = ImplOf(values_.back())->failure();
     values_.pop_back();
+  }
   const auto newest = std::find_if(values_.rbegin(), values_.rend(), IsIssued);
   if (newest != values_.rend()) values_.erase(values_.begin(), newest.base() - 1);
 }
@@ -74,6 +76,11 @@ absl::Status VariableState::SetValue(Tensor value) {
 bool VariableState::IsSettled() {
   DropFailedUpdates();
   return home_is_current_ || IsIssued(values_.back());
+}
+
+absl::Status VariableState::TakeFailure() {
+  DropFailedUpdates();
+  return dropped_ == nullptr ? absl::OkStatus() : std::exchange(dropped_, nullptr)->Read();
 }
 
 absl::StatusOr<Tensor> VariableState::GoHome() {

@@ -28,6 +28,8 @@ class VariableState {
   absl::Status SetValue(Tensor value);
   // Whether the value is neither pending nor failed.
   bool IsSettled();
+  // The failure of an update that was pending, once.
+  absl::Status TakeFailure();
   // Brings the value to the home, which the caller may then read and write in stream order.
   absl::StatusOr<Tensor> GoHome();
 
@@ -37,6 +39,7 @@ class VariableState {
   // The value is the last. Those before it are kept while it is pending, in case it fails. Empty if
   // only the home has the value.
   std::vector<Tensor> values_;
+  std::shared_ptr<Failure> dropped_;
   Tensor home_;
   bool home_is_current_ = false;
 };

@@ -11,7 +11,8 @@ namespace {
 
 // Note [Gates]: a member whose collective failed at the call has nothing to differentiate, so it
 // issues no backward collective. Its peers may have issued theirs already. Those take the forward
-// result as a last input, the gate, and join only if it succeeds. So everyone's calls stay in step.
+// result as a last input, the gate, and do not join if that failed before its members met.
+// So everyone's calls stay in step.
 bool IsGated(const Attrs& attrs) { return attrs.Get<bool>("gated"); }
 
 // Whether the call can meet its peers at all, if only to tell them that it has failed.

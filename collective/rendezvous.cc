@@ -93,8 +93,11 @@ void Rendezvous::Release(const std::shared_ptr<Call>& call) {
 }
 
 void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
-  if (const std::shared_ptr<Failure> shut = FirstFailure({&call->gate}))
-    return verdicts.push_back({shut->status, {std::move(call)}});
+  if (const std::shared_ptr<Failure> cause = FirstFailure({&call->gate})) {
+    if (ImplOf(call->gate)->FailedBeforeMeeting())
+      return verdicts.push_back({cause->status, {std::move(call)}});
+    call->failure.Update(cause->status);
+  }
   call->failure.Update(call->aborted);
   absl::Status refusal = closed_ ? ClosedError() : absl::OkStatus();
   if (refusal.ok() && IsRemote(call->request.group_key) && (refusal = job_->Submit(call)).ok())

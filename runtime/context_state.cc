@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "tessera/base/access.h"
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
 #include "tessera/config/rules.h"

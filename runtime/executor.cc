@@ -160,6 +160,12 @@ std::shared_ptr<Failure> Issue(const Call& call, unsigned expiring, Outputs& out
   return status.ok() ? nullptr : FailureOf(call, status);
 }
 
+void Announce(const OpDef& op, const Attrs& attrs, Inputs inputs, const Outputs& outputs) {
+  for (Recorder* recorder = this_thread.recorder; recorder != nullptr; recorder = recorder->outer) {
+    recorder->Record(op, attrs, inputs, outputs);
+  }
+}
+
 bool IsInPlaceFor(const OpDef& op, const Device& device, const Tensor& input) {
   const TensorImpl& impl = *ImplOf(input);
   return impl.is_host_scalar ? op.traits.takes_host_scalars : impl.device.get() == &device;
@@ -188,8 +194,13 @@ void JoinAsFailed(const OpDef& op, const Attrs& attrs, Device* device,
 Outputs RunAll(const OpDef& op, Inputs inputs, const Attrs& attrs, RunOptions options) {
   Placement placement = Place(op, inputs, options.target);
   if (placement.failure != nullptr) {
-    if (!this_thread.tracing) JoinAsFailed(op, attrs, placement.device, placement.failure);
-    return FailedOutputs(op, attrs, placement);
+    const Outputs failed = FailedOutputs(op, attrs, placement);
+    if (!this_thread.tracing) {
+      JoinAsFailed(op, attrs, placement.device, placement.failure);
+    } else if (op.traits.join != nullptr) {
+      Announce(op, attrs, inputs, failed);
+    }
+    return failed;
   }
   Call call = {op, *placement.device, inputs, attrs};
 
@@ -207,9 +218,7 @@ Outputs RunAll(const OpDef& op, Inputs inputs, const Attrs& attrs, RunOptions op
   if (placement.failure != nullptr) outputs = FailedOutputs(op, attrs, placement);
   if (op.traits.join != nullptr && !this_thread.tracing)
     op.traits.join(call.device, call.inputs, attrs, outputs);
-  for (Recorder* recorder = this_thread.recorder; recorder != nullptr; recorder = recorder->outer) {
-    recorder->Record(op, attrs, call.inputs, outputs);
-  }
+  Announce(op, attrs, call.inputs, outputs);
   return outputs;
 }
 

@@ -1,6 +1,7 @@
 // Issuing an op: place it, check it, and launch it now or once its inputs have arrived.
 #pragma once
 
+#include "tessera/runtime/failures.h"
 #include "tessera/runtime/op_def.h"
 
 namespace tessera::internal {

@@ -8,7 +8,7 @@
 
 namespace tessera::internal {
 
-absl::Status DescribeFault(const FaultSink::Record& record) {
+absl::Status DescribeFault(const FaultRecord& record) {
   return Invalid(absl::StrReplaceAll(
       record.op->fault_message,
       {{"$0", absl::StrCat(record.value)}, {"$1", absl::StrCat(record.bound)}}));
@@ -16,7 +16,7 @@ absl::Status DescribeFault(const FaultSink::Record& record) {
 
 Mailbox::Mailbox(std::shared_ptr<void> memory, std::string device)
     : memory_(std::move(memory)),
-      record_(new (memory_.get()) FaultSink::Record{}),
+      record_(new (memory_.get()) FaultRecord{}),
       device_(std::move(device)) {}
 
 void Mailbox::Post(const OpDef& op, int64_t sequence, const absl::Status& status) {

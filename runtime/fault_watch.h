@@ -16,7 +16,7 @@
 namespace tessera::internal {
 
 // The message for a filled-in record.
-absl::Status DescribeFault(const FaultSink::Record& record);
+absl::Status DescribeFault(const FaultRecord& record);
 
 class Mailbox {
  public:
@@ -30,7 +30,7 @@ class Mailbox {
 
  private:
   const std::shared_ptr<void> memory_;
-  FaultSink::Record* const record_;
+  FaultRecord* const record_;
   const std::string device_;
   std::mutex mutex_;
   absl::Status posted_;

@@ -31,26 +31,30 @@ struct TensorView {
   bool is_host_scalar = false;
 };
 
+namespace internal {
+
+struct FaultRecord {
+  int64_t claimed;
+  int64_t sequence;  // Written last; 0 while nothing is reported.
+  const OpDef* op;
+  int64_t value;
+  int64_t bound;
+};
+
+}  // namespace internal
+
 // Where a kernel reports a bad value. Copy it into a CUDA kernel's arguments.
 class FaultSink {
  public:
-  struct Record {
-    int64_t claimed;
-    int64_t sequence;  // Written last; 0 while nothing is reported.
-    const OpDef* op;
-    int64_t value;
-    int64_t bound;
-  };
-
   FaultSink() = default;
-  FaultSink(Record* record, const OpDef* op, int64_t sequence)
+  FaultSink(internal::FaultRecord* record, const OpDef* op, int64_t sequence)
       : record_(record), op_(op), sequence_(sequence) {}
 
   // The first report wins. The numbers fill in $0 and $1 of OpDef::fault_message.
   TESSERA_HOST_DEVICE void Report(int64_t value, int64_t bound = 0) const {
 #ifdef __CUDA_ARCH__
     // Threads of one kernel may race here, but any of their values will do.
-    volatile Record* record = record_;
+    volatile internal::FaultRecord* record = record_;
     if (record->sequence != 0) return;
     record->op = op_, record->value = value, record->bound = bound;
     __threadfence_system();
@@ -63,7 +67,7 @@ class FaultSink {
   }
 
  private:
-  Record* record_ = nullptr;
+  internal::FaultRecord* record_ = nullptr;
   const OpDef* op_ = nullptr;
   int64_t sequence_ = 0;
 };

@@ -49,7 +49,7 @@ absl::Status KernelWork::RunOnHost(Threads& threads) const {
   KernelContext context = context_;
   context.threads = &threads;
   if (op_.fault_message.empty()) return op_.cpu.run(context);
-  FaultSink::Record record = {};
+  FaultRecord record = {};
   context.fault = FaultSink(&record, &op_, 1);
   TESSERA_RETURN_IF_ERROR(op_.cpu.run(context));
   return record.sequence == 0 ? absl::OkStatus() : DescribeFault(record);

@@ -42,6 +42,7 @@ struct TensorImpl final : TensorView, Recycled<TensorImpl> {
   const std::shared_ptr<Failure>& failure() const { return rare->failure; }
   // The block that holds its data; null for an empty tensor, a host scalar or foreign memory.
   Block* storage() const;
+  bool FailedBeforeMeeting() const { return state() == State::kFailed && !has_met; }
   // Whether its one holder may overwrite it.
   bool IsExclusive() const {
     return references.load(std::memory_order_acquire) == 1 && state() == State::kIssued &&
@@ -51,6 +52,8 @@ struct TensorImpl final : TensorView, Recycled<TensorImpl> {
   // Kept out of TensorView's padding, which a copy of the view reads.
   alignas(8) std::atomic<int32_t> references = 1;
   std::atomic<State> state_ = State::kIssued;
+  // A collective's result whose members all met, so that its failure need not be its peers' too.
+  bool has_met = false;
   DeviceRef device;
   Block* block = nullptr;  // Owned.
   Tensor base;             // For a view: the tensor that owns the storage.

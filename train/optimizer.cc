@@ -12,6 +12,12 @@ namespace tessera {
 namespace internal {
 namespace {
 
+// Its first input, unless the second fails.
+constexpr OpDef kAfter = {.name = "After",
+                          .min_inputs = 2,
+                          .infer = SameAsInput,
+                          .traits = {.form = OpTraits::Form::kView}};
+
 std::vector<OptimizerState::Chunk> ChunksOf(const OptimizerState& state) {
   std::vector<OptimizerState::Chunk> chunks;
   std::map<DType, size_t> open;
@@ -181,8 +187,12 @@ absl::Status Optimizer::Step(absl::Span<const Tensor> gradients, const Tensor& c
   for (const auto& chunk : state_->chunks)
     internal::ComputeChunk(*state_, chunk, gradients, condition, updated, values);
   updated.push_back(&steps);
-  values.push_back(condition.is_null() ? steps + 1
-                                       : steps + Cast(Reshape(condition, {}), DType::kInt64));
+  Tensor count =
+      condition.is_null() ? steps + 1 : steps + Cast(Reshape(condition, {}), DType::kInt64);
+  // An update that awaits a collective may yet fail, and then does not count.
+  if (!internal::IsIssued(values.back()))
+    count = internal::Run(internal::kAfter, {&count, &values.back()});
+  values.push_back(std::move(count));
   for (const Tensor& value : values) TESSERA_RETURN_IF_ERROR(value.status());
   for (size_t i = 0; i < updated.size(); ++i)
     TESSERA_RETURN_IF_ERROR(updated[i]->Assign(values[i]));

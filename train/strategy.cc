@@ -70,26 +70,38 @@ absl::Status MoveGeneratorsHome(StrategyState& s) {
   return status;
 }
 
+absl::Status AwaitUpdate(const Parameter& parameter) {
+  VariableState& variable = *StateOf(parameter.variable());
+  std::unique_lock lock(variable.mutex);
+  if (!variable.IsSettled()) {
+    const Tensor value = variable.Value();
+    lock.unlock();
+    WaitUntilResolved(*ImplOf(value));
+    lock.lock();
+  }
+  return variable.TakeFailure();
+}
+
 absl::Status RunReplica(const StrategyState& s, const Replica& replica,
                         const std::function<absl::Status(const Replica&)>& step) {
   const ReplicaScope scope(*s.context, replica);
   absl::Status status = Guarded([&] { return step(replica); });
   if (s.group->size() == 1) return status;
-  if (!status.ok())
-    s.group->Abort(absl::StrCat("replica ", replica.rank, " failed: ", status.message()));
-  // A traced step returns with its update pending. Waiting here keeps the next one from being
-  // deferred.
-  for (const Parameter& parameter : s.trained) {
-    VariableState& variable = *StateOf(parameter.variable());
-    std::unique_lock lock(variable.mutex);
-    if (variable.IsSettled()) continue;
-    const Tensor value = variable.Value();
-    lock.unlock();
-    WaitUntilResolved(*ImplOf(value));
-    status.Update(value.status());
+  const auto tell_the_others = [&] {
+    if (!status.ok())
+      s.group->Abort(absl::StrCat("replica ", replica.rank, " failed: ", status.message()));
+  };
+  tell_the_others();
+  // A traced step returns with its update pending. Waiting here brings out its failure, and keeps
+  // the next one from being deferred.
+  const bool was_ok = status.ok();
+  for (const Parameter& parameter : s.trained) status.Update(AwaitUpdate(parameter));
+  for (const Optimizer& optimizer : s.optimizers) {
+    for (const NamedParameter& slot : StateOf(optimizer)->slots)
+      status.Update(AwaitUpdate(slot.parameter));
+    status.Update(AwaitUpdate(StateOf(optimizer)->steps));
   }
-  // An update that failed before that has left no other trace.
-  status.Update(StateOf(replica.random.key())->device->failures().Take());
+  if (was_ok) tell_the_others();
   return status;
 }
 

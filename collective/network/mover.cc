@@ -71,6 +71,9 @@ void Mover::Post(Move move) {
 
 void Mover::Carry(Move& move) {
   const Calls calls = CallsOf(move.calls);
+  for (const Call* call : calls) {
+    for (const Tensor& result : call->results) ImplOf(result)->has_met = true;
+  }
   if (move.route.kind == Route::Kind::kInProcess) {
     for (int rank = 0; rank < std::ssize(calls); ++rank)
       calls[rank]->request.is_source = rank == move.source_rank;

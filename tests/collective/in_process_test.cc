@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 class Collectives : public HardwareTest {
  protected:
   Group MakeGroup(int size, std::chrono::milliseconds timeout = 20s) {
-    std::vector<std::string> names;
-    for (int i = size - 1; i >= 0; --i) names.push_back(Name(i));
+    std::vector<std::string> names(size);
+    for (int i = 0; i < size; ++i) names[i] = Name(i);
     return Group::Create(*context_, names, timeout).value();
   }
 
@@ -229,6 +229,18 @@ TEST_P(Collectives, AnAbortReachesACallWhoseInputIsPending) {
   ASSERT_OK(AbortGroup(*context_, 8, "enough"));
   EXPECT_OK(AllReduce(On(1, 1), {.group_size = 2}));
   EXPECT_FAILS(held, kAborted, "enough");
+}
+
+TEST_P(Collectives, AGroupsRanksFollowItsListAndATimeoutNamesThem) {
+  SplitEvenly(2);
+  const Group group = Group::Create(*context_, {Name(1), Name(0)}).value();
+  const Tensor first = group.AllGather(On(0, {10}));
+  EXPECT_EQ(Values(group.AllGather(On(1, {11}))), (Doubles{11, 10}));
+  const Tensor root = group.Broadcast(On(1, 11), 0);
+  EXPECT_EQ(Values(group.Broadcast(On(0, 10), 0)), Doubles{11});
+  const auto soon = std::chrono::milliseconds(20);
+  EXPECT_FAILS(Group::Create(*context_, group.devices(), soon)->AllReduce(On(0, 1)),
+               kDeadlineExceeded, "Missing: rank 0");
 }
 
 TEST_P(Collectives, AGroupRefusesStrangers) {

@@ -48,6 +48,22 @@ TEST_P(Reconfigure, SurvivorsKeepTheirNumbersAndTensors) {
   EXPECT_EQ(Values(kept.To("d")), (Doubles{1, 2}));
 }
 
+TEST_P(Reconfigure, OneSliceChangesAndAllElseStays) {
+  ASSERT_OK(To({Slice("a", 16), Slice("batch", 16)}));
+  context_->SetDevicePolicy(DevicePolicy::kExplicit);
+  const Tensor held = Occupy(1, MiB(10));
+  EXPECT_FAILS(Occupy(1, MiB(10)), kResourceExhausted, "batch");
+  EXPECT_FAILS(context_->ReconfigureSlice(Slice("batch", 8)), kFailedPrecondition, "10 MiB");
+  EXPECT_FAILS(context_->ReconfigureSlice(Slice("bach", 32)), kNotFound, "Did you mean \"batch\"");
+  ASSERT_OK(context_->ReconfigureSlice(Slice("batch", 32)));
+  EXPECT_OK(Occupy(1, MiB(10)));
+  EXPECT_EQ(Layout(), "a=0:16 batch=1:32");
+  EXPECT_EQ(context_->device_policy(), DevicePolicy::kExplicit);
+  const MemoryInfo memory = context_->GetMemoryInfo("batch").value();
+  EXPECT_EQ(memory.limit_bytes, MiB(32));
+  EXPECT_EQ(memory.failed_allocations, 1);
+}
+
 TEST_P(Reconfigure, LiveTensorsForbidAChangeAndAreNamed) {
   ASSERT_OK(To({Slice("a", 16), Slice("b", 16)}));
   const Config before = context_->GetConfig().value();

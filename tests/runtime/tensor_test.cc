@@ -122,8 +122,7 @@ TEST(Placement, ScopesTakeLabelsAndBelongToTheirThread) {
   EXPECT_EQ(Constant(1).device(), "/device:CPU:1");
   EXPECT_FAILS(Constant(1) + Constant(1.f), kInvalidArgument, "/device:CPU:1 (camera)");
   std::thread([&] { EXPECT_EQ(Constant(context, 1).device(), "/device:CPU:0"); }).join();
-  EXPECT_FAILS(DeviceScope(context, "camra").status(), kInvalidArgument,
-               "Did you mean \"camera\"?");
+  EXPECT_FAILS(DeviceScope(context, "camra").status(), kNotFound, "Did you mean \"camera\"?");
 }
 
 TEST(Tensor, PrintsItsValuesAndCutsLongAxes) {

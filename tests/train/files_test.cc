@@ -37,8 +37,8 @@ TEST(Safetensors, ADamagedFileGetsItsCause) {
   EXPECT_FAILS(one(entry("I8", "1", "0,1"), 1), kUnimplemented, "\"I8\"");
   EXPECT_FAILS(one(entry("U8", "2", "0,2") + R"(,"b":)" + entry("U8", "2", "1,3"), 3), kDataLoss,
                "overlaps");
-  EXPECT_FAILS(one(std::string(100000, '[') + std::string(100000, ']'), 0), kDataLoss,
-               "lacks a dtype");
+  EXPECT_FAILS(one(std::string(100000, '[') + std::string(100000, ']'), 0), kInvalidArgument,
+               "nest more");
   EXPECT_FAILS(load("PK\3\4 a zip file"), kDataLoss, "claims a header");
   const std::string good = Safetensors(R"({"a":)" + entry("F16", "2", "0,4") + "}", 4);
   for (size_t size = 0; size < good.size(); ++size)

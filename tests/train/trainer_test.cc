@@ -196,7 +196,9 @@ TEST_P(Training, TheMonitorLogsEachDeviceAndNeedsALogger) {
   options.callbacks = {std::make_shared<DeviceStatsMonitor>()};
   ASSERT_OK(Fit(Toy(), options, 4));
   EXPECT_THAT(logger->logged, ElementsAre(Key(4), Key(5), Key(8), Key(10)));
-  EXPECT_THAT(logger->logged[5], ElementsAre(Key("epoch"), Key("val_loss"), Key("val_mean_x")));
+  EXPECT_THAT(logger->logged[5],
+              testing::IsSupersetOf({Key("epoch"), Key("loss"), Key("val_loss")}));
+  EXPECT_FALSE(logger->logged[4].contains("val_loss"));
   EXPECT_GT(logger->logged[8][Name(1) + "/allocated_bytes.all.current"], 0);
   EXPECT_THAT(logger->logged[8],
               Contains(Key(Name(0) + (on_cpu() ? "/cpu_percent" : "/memory.used (MB)"))));
