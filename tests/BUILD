@@ -9,6 +9,7 @@ cc_binary(
         "//tests/embed:embed_test_cases",
         "//tests/ops:ops_test_cases",
         "//tests/runtime:runtime_test_cases",
+        "//tests/stress:stress_test_cases",
         "//tests/train:train_test_cases",
     ],
 )
