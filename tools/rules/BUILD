@@ -8,12 +8,22 @@ config_setting(
     define_values = {"tessera_cuda": "off"},
 )
 
-# No platform has this value. It replaces @platforms//:incompatible, which needs rules_license.
+# No platform has these values. They replace @platforms//:incompatible, which needs rules_license.
 constraint_setting(name = "missing")
 
 constraint_value(
     name = "cuda_toolkit",
     constraint_setting = ":missing",
+)
+
+constraint_value(
+    name = "address_sanitizer",
+    constraint_setting = ":missing",
+)
+
+config_setting(
+    name = "fuzzable",
+    define_values = {"tessera_fuzzable": "yes"},
 )
 
 config_setting(

@@ -1,9 +1,9 @@
 """Tests in Python, run by the environment's interpreter."""
 
-def python_test(name, args = [], data = [], **kwargs):
+def python_test(name, args = [], data = [], size = "small", **kwargs):
     native.sh_test(
         name = name,
-        size = "small",
+        size = size,
         srcs = ["@tessera_env//:bin/python"],
         args = ["-B", "$(rootpath %s.py)" % name] + args,
         data = [name + ".py"] + data,
