@@ -2,12 +2,17 @@ load("@tessera_env//:prefix.bzl", "PREFIX")
 load("//tools/rules:cc.bzl", "tessera_cc_library")
 
 exports_files([
+    ".ci/run",
     ".clang-tidy",
-    "README.md",
-    "docs/ops.md",
     "environment.yml",
     "tools/env.sh",
 ])
+
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/*.md"]),
+    visibility = ["//tests/docs:__pkg__"],
+)
 
 # The public surface. None of these holds a CUDA or a Protobuf type.
 filegroup(

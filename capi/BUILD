@@ -3,7 +3,10 @@ load("//tools/rules:layers.bzl", "layer_visibility")
 
 package(default_visibility = layer_visibility("capi"))
 
-exports_files(["tessera.h"])
+exports_files([
+    "symbols.txt",
+    "tessera.h",
+])
 
 tessera_cc_library(
     name = "capi",

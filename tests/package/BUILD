@@ -19,6 +19,7 @@ sh_test(
         "CMakeLists.txt",
         "app.cc",
         "//:dist",
+        "//capi:symbols.txt",
         "//examples:main_job.c",
         "@tessera_env//:bin/cmake",
         "@tessera_env//:bin/pkgconf",

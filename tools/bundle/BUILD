@@ -16,6 +16,8 @@ CONTENTS = [
     "//tests/embed:beside_test.py",
     "//tests/embed:interchange_test.py",
     "//tests:gpu_tests",
+    "//tests/compat:data_parallel_job",
+    "//tests/compat:three_tenants",
     "//tests/conformance:allocator_stat_keys.txt",
     "//tests/conformance:cases",
     "//tests/conformance:replay",
