@@ -64,3 +64,13 @@ tessera_cc_binary(
     ],
     deps = ["//examples:fashion_models"],
 )
+
+tessera_cc_binary(
+    name = "scaling",
+    srcs = [
+        "scaling.cc",
+        "timing.h",
+    ],
+    optimize = False,
+    deps = ["//:tessera"],
+)

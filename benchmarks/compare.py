@@ -194,6 +194,18 @@ def print_cpu_ops(f: Figures) -> None:
         print(f"| {op.replace('_', ' ')} | {cells} |")
 
 
+def print_scaling(f: Figures) -> None:
+    print("\n| input | time | at ten times the size | memory | at ten times the size |")
+    print("|---|---|---|---|---|")
+    for what in dict.fromkeys(name.split("/")[1] for name in f if name.startswith("scaling time/")):
+        time, memory = (f[f"scaling {kind}/{what}/1"] for kind in ("time", "memory"))
+        more_time, more_memory = (f[f"scaling {kind}/{what}/10"] for kind in ("time", "memory"))
+        print(
+            f"| {what} | {duration(time)} | {duration(more_time)} "
+            f"| {memory / 2**20:.2f} MiB | {more_memory / 2**20:.2f} MiB |"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "gpu"])
@@ -203,7 +215,7 @@ def main() -> None:
     arguments = parser.parse_args()
     on_cpu = arguments.device == "cpu"
     if on_cpu and arguments.peers is None:
-        parser.error("cpu needs --peers. docs/performance.md says how to install them.")
+        parser.error("cpu needs --peers. Run benchmarks/compare_cpu, which installs them.")
     figures = (
         measure.cpu(arguments.programs, arguments.peers)
         if on_cpu
@@ -215,6 +227,7 @@ def main() -> None:
         print("| " + " | ".join([*map(str, cells), verdict]) + " |")
     if on_cpu:
         print_cpu_ops(figures)
+        print_scaling(figures)
     elif arguments.chart:
         bars = [
             (name, figures[f"alone/{name}"], figures[f"beside/{name}"]) for name in NEIGHBOURS[:3]

@@ -73,6 +73,7 @@ def cpu(programs: Path, peers: Path) -> Figures:
         | run_for_figures(peers / "bin/python", PEERS / "tf_all_reduce.py")
         | run_for_figures(programs / "training", "cpu")
         | run_for_figures(peers / "bin/python", PEERS / "training.py", "cpu")
+        | run_for_figures(programs / "scaling")
         | whole_process("tessera", programs / "first_op")
         | whole_process("tensorflow", tensorflow)
         for _ in range(3)

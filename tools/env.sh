@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Prints the prefix that holds environment.yml's packages, creating it on first use.
+# Usage: env.sh [ENVIRONMENT_FILE]. Prints the prefix with its packages, creating it on first use.
 set -euo pipefail
-spec="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../environment.yml"
+spec="${1:-$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../environment.yml}"
 cache="${TESSERA_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tessera}"
 prefix="$cache/env-$(sha256sum <"$spec" | cut -c1-12)"
 if [[ ! -e "$prefix/.complete" ]]; then
