@@ -3,16 +3,7 @@ load("//tools/rules:cuda.bzl", "cuda_library", "if_cuda", "requires_cuda")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(glob(["*.py"]) + [
-    "main_job.c",
-    "quickstart.cc",
-])
-
-tessera_cc_binary(
-    name = "quickstart",
-    srcs = ["quickstart.cc"],
-    deps = ["//:tessera"],
-)
+exports_files(glob(["*.py"]) + ["main_job.c"])
 
 tessera_cc_binary(
     name = "noisy_neighbor",
@@ -95,13 +86,10 @@ tessera_cc_binary(
     ],
 )
 
-# Each example checks its own result.
-[sh_test(
-    name = name + "_test",
+# It checks its own result.
+sh_test(
+    name = "custom_op_test",
     size = "small",
-    srcs = [":" + name],
+    srcs = [":custom_op"],
     env = {"TESSERA_EMULATE_GPUS": "16GiB"},
-) for name in [
-    "custom_op",
-    "quickstart",
-]]
+)

@@ -1,0 +1,16 @@
+load("//tools/rules:python.bzl", "python_test")
+
+python_test(
+    name = "docs_test",
+    size = "medium",
+    args = ["$(rootpath @tessera_env//:bin/pkgconf)"],
+    data = [
+        "//:.ci/run",
+        "//:dist",
+        "//:manual",
+        "//cli:tessera",
+        "//examples:fashion_mnist",
+        "//tools/docs:op_table",
+        "@tessera_env//:bin/pkgconf",
+    ],
+)

@@ -1,0 +1,68 @@
+"""Builds and runs every code block of the manual against the package, and checks the table of ops."""
+
+import os
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+tree = Path.cwd()
+work = Path(os.environ["TEST_TMPDIR"])
+environment = os.environ | {
+    "PATH": f"{work}/bin:{os.environ['PATH']}",
+    "PKG_CONFIG_PATH": f"{work}/lib/pkgconfig",
+    "CUDA_VISIBLE_DEVICES": "",
+    "UCX_NET_DEVICES": "lo",
+    "DATA": str(work),
+}
+
+
+def run(*command):
+    return subprocess.check_output(command, cwd=work, env=environment, text=True)
+
+
+def check_cpp(code):
+    (work / "block.cc").write_text(code)
+    flags = run(tree / sys.argv[1], "--cflags", "--libs", "tessera").split()
+    run("g++", "-std=c++20", "-Wall", "-Wextra", "-Werror", "block.cc", "-o", "block", *flags)
+    printed = run("./block").splitlines()
+    assert printed and printed == re.findall(r"// Prints: (.*)", code), printed
+
+
+def check_sh(code):
+    # Bazel cannot start within a test. It has built what `run` names, and CI calls `test`.
+    code = re.sub(r"tools/bazel run //(\w+):(\w+) --", rf"{tree}/\1/\2", code)
+    for line in re.findall(r"tools/bazel test .*", code):
+        assert f"step {line} " in (tree / ".ci/run").read_text()
+        code = code.replace(line, "")
+    run("bash", "-euc", code)
+
+
+def check_json(code):
+    (work / "block.json").write_text(code)
+    run("tessera", "plan", "block.json", "--emulate-gpus", "2x16GiB")
+
+
+run("tar", "-xf", tree / "tessera.tar.gz")
+for part in ("train", "t10k"):
+    images = struct.pack(">4I", 0x803, 8, 28, 28) + bytes(8 * 784)
+    (work / f"{part}-images-idx3-ubyte").write_bytes(images)
+    (work / f"{part}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 8) + bytes(8))
+
+checks = {"cpp": check_cpp, "sh": check_sh, "json": check_json}
+seen = set()
+for page in [tree / "README.md", *sorted(tree.glob("docs/*.md"))]:
+    for language, code in re.findall(
+        r"^ *```(\w*)\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL
+    ):
+        print(page.name, language, flush=True)
+        # tests/package/git_dependency.sh builds with this one.
+        if (page.name, language) != ("embedding.md", "starlark"):
+            checks[language](code)
+            seen.add(language)
+assert seen == set(checks)
+
+assert (tree / "docs/ops.md").read_text().endswith(run(tree / "tools/docs/op_table")), (
+    "Replace the table in docs/ops.md with the output of //tools/docs:op_table."
+)
