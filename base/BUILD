@@ -11,3 +11,10 @@ tessera_cc_library(
     hdrs = glob(["*.h"]),
     deps = ["@tessera_env//:absl"],
 )
+
+# For the CUDA kernels, which need no other header of this layer.
+tessera_cc_library(
+    name = "exit_guard",
+    hdrs = ["exit_guard.h"],
+    deps = ["@tessera_env//:absl"],
+)

@@ -11,9 +11,6 @@
 // Declares a member that points to the function `name` of the SharedLibrary `library`.
 #define TESSERA_FUNCTION(name) \
   decltype(&::name) name = library.Require<decltype(&::name)>(TESSERA_SYMBOL_NAME(name))
-// Likewise, but null where the library lacks it.
-#define TESSERA_OPTIONAL_FUNCTION(name) \
-  decltype(&::name) name = library.Find<decltype(&::name)>(TESSERA_SYMBOL_NAME(name))
 
 namespace tessera::internal {
 
@@ -26,6 +23,7 @@ class SharedLibrary {
   // Fails if the library or a required function is missing.
   const absl::Status& status() const { return status_; }
 
+  // Null where the library lacks it.
   template <typename Function>
   Function Find(const char* name) {
     return reinterpret_cast<Function>(Lookup(name, false));

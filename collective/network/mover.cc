@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tessera/base/exit_guard.h"
 #include "tessera/base/status.h"
 #include "tessera/collective/in_process.h"
 #include "tessera/collective/network/staging.h"
@@ -29,6 +30,7 @@ class PeersUntil final : public Peers {
     return channel_.Exchange(own, [&] { return Check(); });
   }
   absl::Status Check() override {
+    if (IsExiting()) return ExitingError();
     TESSERA_RETURN_IF_ERROR(channel_.status());
     if (Clock::now() < start_ + timeout_) return absl::OkStatus();
     return Error(absl::StatusCode::kDeadlineExceeded, "every member had joined, but the data had ",
@@ -58,6 +60,7 @@ absl::Status Run(const Move& move, const Calls& calls, absl::Status& agreed) {
     TESSERA_ASSIGN_OR_RETURN(channel.transport, route.kind == Route::Kind::kNccl
                                                     ? ConnectNccl(nodes, peers)
                                                     : ConnectUcc(nodes, move.spans_hosts, peers));
+    GuardAgainstNewExitHandlers();
   }
   return RunBetweenNodes(calls, route, nodes.first, move.source_rank, *channel.transport, peers,
                          agreed);
@@ -91,7 +94,9 @@ void Mover::Carry(Move& move) {
     runtime.Log(
         absl::StrCat(NameOf(calls[0]->request.collective), " goes through ", move.route.name()));
   absl::Status outcome;
-  if (const absl::Status broken = Run(move, calls, outcome); !broken.ok()) {
+  if (const ExitGuard guard; !guard.admitted()) {
+    outcome = ExitingError();
+  } else if (const absl::Status broken = Run(move, calls, outcome); !broken.ok()) {
     outcome = move.channel->Break(broken);
     move.channel->transport = nullptr;  // This ends what is still running of it.
   }

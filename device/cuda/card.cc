@@ -61,7 +61,7 @@ Card::Card(CUdevice device)
 
 void Card::SplitSms() {
   CUdevResource all;
-  if (Cu().cuGreenCtxStreamCreate == nullptr ||
+  if (Cu().cuGreenCtxStreamCreate.function == nullptr ||
       Cu().cuDeviceGetDevResource(device_, &all, CU_DEV_RESOURCE_TYPE_SM) != CUDA_SUCCESS) {
     return;
   }
@@ -97,6 +97,7 @@ absl::Status Card::Open() {
         "this one, with visible: false or CUDA_VISIBLE_DEVICES.");
   }
   TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuDevicePrimaryCtxRetain, &context_, device_));
+  GuardAgainstNewExitHandlers();
   return AddPinned(mailboxes_);
 }
 

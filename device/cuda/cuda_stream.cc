@@ -32,6 +32,8 @@ class CudaGraph final : public Graph {
 }  // namespace
 
 absl::Status CudaStream::Launch(const Work& work) {
+  const ExitGuard guard;
+  if (!guard.admitted()) return ExitingError();
   const std::lock_guard lock(mutex_);
   const CurrentContext current(card_.context());
   return work.RunOnCuda({queue_->stream(), queue_->seat().sm_count, card_.ordinal()});
@@ -115,6 +117,8 @@ absl::Status CudaStream::WaitForGuest(void* cuda_stream) {
 // so that other threads' ops on the slice go on meanwhile.
 absl::StatusOr<std::unique_ptr<Graph>> CudaStream::Capture(
     absl::FunctionRef<absl::Status(const CudaTarget&)> launch_kernels) {
+  const ExitGuard guard;
+  if (!guard.admitted()) return ExitingError();
   const std::shared_ptr<Queue> own = queue();
   TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Queue> twin, Queue::Create(card_, own->seat()));
   const CurrentContext current(card_.context());

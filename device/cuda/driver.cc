@@ -38,6 +38,7 @@ absl::Status StartDriver() {
 }
 
 absl::Status CuError(CUresult result, std::string_view call) {
+  if (result == CUDA_ERROR_DEINITIALIZED) return ExitingError();
   const char* text = "unknown error";
   if (Cu().cuGetErrorString(result, &text) != CUDA_SUCCESS) text = "unknown error";
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {

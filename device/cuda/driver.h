@@ -5,6 +5,7 @@
 
 #include <string_view>
 
+#include "tessera/base/exit_guard.h"
 #include "tessera/base/fork.h"
 #include "tessera/base/shared_library.h"
 #include "tessera/base/status.h"
@@ -12,66 +13,82 @@
 // Calls a driver function, and gives its result as a status.
 #define TESSERA_CU(function, ...) \
   ::tessera::internal::CuStatus(::tessera::internal::Cu().function(__VA_ARGS__), #function)
+#define TESSERA_DRIVER_CALL(look_up, name) \
+  DriverCall<decltype(&::name)> name = {   \
+      library.look_up<decltype(&::name)>(TESSERA_SYMBOL_NAME(name))}
 
 namespace tessera::internal {
+
+template <typename Function>
+struct DriverCall;
+
+template <typename... Parameters>
+struct DriverCall<CUresult (*)(Parameters...)> {
+  CUresult operator()(Parameters... arguments) const {
+    const ExitGuard guard;
+    return guard.admitted() ? function(arguments...) : CUDA_ERROR_DEINITIALIZED;
+  }
+
+  CUresult (*function)(Parameters...);
+};
 
 struct Driver {
   SharedLibrary library{{"libcuda.so.1"}};
   ProcessStamp process;
 
-  TESSERA_FUNCTION(cuInit);
-  TESSERA_FUNCTION(cuDriverGetVersion);
-  TESSERA_FUNCTION(cuGetErrorString);
-  TESSERA_FUNCTION(cuDeviceGetCount);
-  TESSERA_FUNCTION(cuDeviceGet);
-  TESSERA_FUNCTION(cuDeviceGetUuid_v2);
-  TESSERA_FUNCTION(cuDeviceGetAttribute);
-  TESSERA_FUNCTION(cuDevicePrimaryCtxRetain);
-  TESSERA_FUNCTION(cuCtxGetCurrent);
-  TESSERA_FUNCTION(cuCtxSetCurrent);
-  TESSERA_FUNCTION(cuCtxGetStreamPriorityRange);
+  TESSERA_DRIVER_CALL(Require, cuInit);
+  TESSERA_DRIVER_CALL(Require, cuDriverGetVersion);
+  TESSERA_DRIVER_CALL(Require, cuGetErrorString);
+  TESSERA_DRIVER_CALL(Require, cuDeviceGetCount);
+  TESSERA_DRIVER_CALL(Require, cuDeviceGet);
+  TESSERA_DRIVER_CALL(Require, cuDeviceGetUuid_v2);
+  TESSERA_DRIVER_CALL(Require, cuDeviceGetAttribute);
+  TESSERA_DRIVER_CALL(Require, cuDevicePrimaryCtxRetain);
+  TESSERA_DRIVER_CALL(Require, cuCtxGetCurrent);
+  TESSERA_DRIVER_CALL(Require, cuCtxSetCurrent);
+  TESSERA_DRIVER_CALL(Require, cuCtxGetStreamPriorityRange);
 
-  TESSERA_FUNCTION(cuStreamCreateWithPriority);
-  TESSERA_FUNCTION(cuStreamDestroy);
-  TESSERA_FUNCTION(cuStreamSynchronize);
-  TESSERA_FUNCTION(cuStreamQuery);
-  TESSERA_FUNCTION(cuStreamGetCtx);
-  TESSERA_FUNCTION(cuStreamWaitEvent);
-  TESSERA_FUNCTION(cuStreamBeginCapture);
-  TESSERA_FUNCTION(cuStreamEndCapture);
-  TESSERA_FUNCTION(cuGraphInstantiateWithFlags);
-  TESSERA_FUNCTION(cuGraphLaunch);
-  TESSERA_FUNCTION(cuGraphDestroy);
-  TESSERA_FUNCTION(cuGraphExecDestroy);
-  TESSERA_FUNCTION(cuEventCreate);
-  TESSERA_FUNCTION(cuEventDestroy);
-  TESSERA_FUNCTION(cuEventRecord);
-  TESSERA_FUNCTION(cuEventQuery);
-  TESSERA_FUNCTION(cuEventElapsedTime);
-  TESSERA_FUNCTION(cuEventSynchronize);
+  TESSERA_DRIVER_CALL(Require, cuStreamCreateWithPriority);
+  TESSERA_DRIVER_CALL(Require, cuStreamDestroy);
+  TESSERA_DRIVER_CALL(Require, cuStreamSynchronize);
+  TESSERA_DRIVER_CALL(Require, cuStreamQuery);
+  TESSERA_DRIVER_CALL(Require, cuStreamGetCtx);
+  TESSERA_DRIVER_CALL(Require, cuStreamWaitEvent);
+  TESSERA_DRIVER_CALL(Require, cuStreamBeginCapture);
+  TESSERA_DRIVER_CALL(Require, cuStreamEndCapture);
+  TESSERA_DRIVER_CALL(Require, cuGraphInstantiateWithFlags);
+  TESSERA_DRIVER_CALL(Require, cuGraphLaunch);
+  TESSERA_DRIVER_CALL(Require, cuGraphDestroy);
+  TESSERA_DRIVER_CALL(Require, cuGraphExecDestroy);
+  TESSERA_DRIVER_CALL(Require, cuEventCreate);
+  TESSERA_DRIVER_CALL(Require, cuEventDestroy);
+  TESSERA_DRIVER_CALL(Require, cuEventRecord);
+  TESSERA_DRIVER_CALL(Require, cuEventQuery);
+  TESSERA_DRIVER_CALL(Require, cuEventElapsedTime);
+  TESSERA_DRIVER_CALL(Require, cuEventSynchronize);
 
-  TESSERA_FUNCTION(cuMemGetInfo);
-  TESSERA_FUNCTION(cuMemGetAllocationGranularity);
-  TESSERA_FUNCTION(cuMemAddressReserve);
-  TESSERA_FUNCTION(cuMemAddressFree);
-  TESSERA_FUNCTION(cuMemCreate);
-  TESSERA_FUNCTION(cuMemRelease);
-  TESSERA_FUNCTION(cuMemMap);
-  TESSERA_FUNCTION(cuMemUnmap);
-  TESSERA_FUNCTION(cuMemSetAccess);
-  TESSERA_FUNCTION(cuMemHostAlloc);
-  TESSERA_FUNCTION(cuPointerGetAttributes);
-  TESSERA_FUNCTION(cuMemcpyHtoDAsync);
-  TESSERA_FUNCTION(cuMemcpyDtoHAsync);
-  TESSERA_FUNCTION(cuMemcpyDtoDAsync);
-  TESSERA_FUNCTION(cuMemcpyPeerAsync);
+  TESSERA_DRIVER_CALL(Require, cuMemGetInfo);
+  TESSERA_DRIVER_CALL(Require, cuMemGetAllocationGranularity);
+  TESSERA_DRIVER_CALL(Require, cuMemAddressReserve);
+  TESSERA_DRIVER_CALL(Require, cuMemAddressFree);
+  TESSERA_DRIVER_CALL(Require, cuMemCreate);
+  TESSERA_DRIVER_CALL(Require, cuMemRelease);
+  TESSERA_DRIVER_CALL(Require, cuMemMap);
+  TESSERA_DRIVER_CALL(Require, cuMemUnmap);
+  TESSERA_DRIVER_CALL(Require, cuMemSetAccess);
+  TESSERA_DRIVER_CALL(Require, cuMemHostAlloc);
+  TESSERA_DRIVER_CALL(Require, cuPointerGetAttributes);
+  TESSERA_DRIVER_CALL(Require, cuMemcpyHtoDAsync);
+  TESSERA_DRIVER_CALL(Require, cuMemcpyDtoHAsync);
+  TESSERA_DRIVER_CALL(Require, cuMemcpyDtoDAsync);
+  TESSERA_DRIVER_CALL(Require, cuMemcpyPeerAsync);
 
-  TESSERA_OPTIONAL_FUNCTION(cuDeviceGetDevResource);
-  TESSERA_OPTIONAL_FUNCTION(cuDevSmResourceSplitByCount);
-  TESSERA_OPTIONAL_FUNCTION(cuDevResourceGenerateDesc);
-  TESSERA_OPTIONAL_FUNCTION(cuGreenCtxCreate);
-  TESSERA_OPTIONAL_FUNCTION(cuCtxFromGreenCtx);
-  TESSERA_OPTIONAL_FUNCTION(cuGreenCtxStreamCreate);
+  TESSERA_DRIVER_CALL(Find, cuDeviceGetDevResource);
+  TESSERA_DRIVER_CALL(Find, cuDevSmResourceSplitByCount);
+  TESSERA_DRIVER_CALL(Find, cuDevResourceGenerateDesc);
+  TESSERA_DRIVER_CALL(Find, cuGreenCtxCreate);
+  TESSERA_DRIVER_CALL(Find, cuCtxFromGreenCtx);
+  TESSERA_DRIVER_CALL(Find, cuGreenCtxStreamCreate);
 };
 
 // Loads and starts the driver, once.

@@ -37,6 +37,7 @@ tessera_cc_library(
     name = "declarations",
     hdrs = ["plain_product.h"],
     deps = [
+        "//base:exit_guard",
         "//ops/kernels:entry_points",
         "//ops/kernels:matmul",
     ],

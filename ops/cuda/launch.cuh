@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <string>
 
+#include "tessera/base/exit_guard.h"
 #include "tessera/runtime/kernel.h"
 
 namespace tessera::internal::cuda {
@@ -63,6 +64,7 @@ absl::Status LaunchAs(void (*)(Parameters...), const KernelContext& context, Gri
     const cudaError_t error =
         cudaGetFuncBySymbol(&function, reinterpret_cast<const void*>(kKernel));
     if (error != cudaSuccess) return LaunchStatus(error);
+    GuardAgainstNewExitHandlers();
     cached.store(function, std::memory_order_release);
   }
   const void* pointers[] = {&arguments...};

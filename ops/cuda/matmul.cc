@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 
+#include "tessera/base/exit_guard.h"
 #include "tessera/base/shared_library.h"
 #include "tessera/base/status.h"
 #include "tessera/ops/cuda/plain_product.h"
@@ -87,6 +88,7 @@ struct Plan {
   cublasLtMatmulDescOpaque_t operation;
   cublasLtMatrixLayoutOpaque_t a, b, c;
   cublasLtMatmulAlgo_t algorithm;
+  bool has_run = false;
 };
 
 cudaDataType DataType(DType dtype) {
@@ -211,6 +213,7 @@ absl::Status MatMul(const KernelContext& c) {
     TESSERA_LT(cublasLtMatmul, plan->handle, &plan->operation, one, b, &plan->b, a, &plan->a,
                &kZero, out, &plan->c, out, &plan->c, &plan->algorithm, c.scratch, c.scratch_bytes,
                static_cast<cudaStream_t>(c.cuda.stream));
+    if (!std::exchange(plan->has_run, true)) GuardAgainstNewExitHandlers();
   }
   return absl::OkStatus();
 }

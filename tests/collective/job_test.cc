@@ -211,6 +211,20 @@ TEST_P(Jobs, APeerKilledDuringTheCollectiveGivesNoWrongResult) {
   ExpectANewGroupWorks(2);
 }
 
+TEST_P(Jobs, ARankMayExitDuringTheCollective) {
+  if (!IsRankOf(2)) return;
+  const Group world = World();
+  const Tensor ones = Fill({1 << 22}, 1);
+  std::vector<Tensor> sums(24);
+  for (Tensor& sum : sums) sum = world.AllReduce(ones);
+  ASSERT_OK(sums[0]);
+  if (rank() == 0) {
+    EXPECT_FAILS(world.Barrier(), kUnavailable, "rank 1");
+  } else {
+    [[maybe_unused]] static const Context* const volatile never_destroyed = context_.release();
+  }
+}
+
 TEST_P(Jobs, RanksThatCannotReachEachOtherGetNoResult) {
   if (!IsRankOf(2, 1, -1, false)) return;
   setenv("UCX_TLS", "self", 1);

@@ -24,15 +24,20 @@ class WorkInFlight : public HardwareTest {
     return {x.To(Name(1)), waiting};
   }
 
+  static void Repeat(std::function<Tensor()> op) {
+    std::thread([op = std::move(op)] {
+      while (true) op().Wait().IgnoreError();
+    }).detach();
+  }
+
   [[noreturn]] void Exit(std::string_view how) {
     alarm(60);
     static std::unique_ptr<Context> destroyed_at_exit;
     static const std::vector<Tensor> tensors = Start();
     if (how == "static context") destroyed_at_exit = std::move(context_);
-    if (how == "busy thread") {
-      std::thread([x = tensors[0]] {
-        while (true) MatMul(x, x, {.transpose_b = true}).Wait().IgnoreError();
-      }).detach();
+    if (how == "busy threads") {
+      Repeat([x = tensors[0]] { return MatMul(x, x, {.transpose_b = true}); });
+      Repeat([x = tensors[0], other = Name(0)] { return Sum(Softmax(x.To(other))); });
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
     }
     std::exit(42);
@@ -42,7 +47,7 @@ TESSERA_ON_ALL_DEVICES(WorkInFlight);
 
 TEST_P(WorkInFlight, DoesNotDisturbExit) {
   if (const char* how = std::getenv("EXIT_WITH")) Exit(how);
-  for (const std::string how : {"live context", "static context", "busy thread"}) {
+  for (const std::string how : {"live context", "static context", "busy threads"}) {
     const Outcome outcome = StartThisTest({"EXIT_WITH=" + how}).Wait();
     EXPECT_EQ(outcome.exit_status, 42) << how;
     EXPECT_EQ(outcome.err, "") << how;
