@@ -53,6 +53,8 @@ absl::Status ParsePart(std::string_view part, absl::Span<const std::string> othe
       return Invalid("it gives the ", key, " twice");
     }
     if (key != "job") return ParseNumber(words[1], number);
+    if (std::ranges::any_of(words[1], absl::ascii_isspace))
+      return Invalid("the job's name holds white space");
     spec.job = words[1];
     return absl::OkStatus();
   }

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <thread>
 
@@ -32,10 +33,16 @@ void Send(const Socket& socket, std::string_view bytes) {
   send(socket.descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
 
+// libFuzzer's timer interrupts waits.
+ssize_t Receive(const Socket& socket) {
+  char ignored[4096];
+  return TEMP_FAILURE_RETRY(recv(socket.descriptor(), ignored, sizeof(ignored), 0));
+}
+
 // Returns once the other side has read all and hung up.
 void HangUp(const Socket& socket) {
   shutdown(socket.descriptor(), SHUT_WR);
-  for (char ignored[4096]; recv(socket.descriptor(), ignored, sizeof(ignored), 0) > 0;) continue;
+  while (Receive(socket) > 0) continue;
 }
 
 std::string Hello(int rank) {
@@ -63,10 +70,7 @@ void ServeRanks(std::string_view input) {
 
   const internal::Coordinator coordinator(std::move(listener), {.world_size = 2}, {});
   const Socket ranks[] = {dial(hellos[0]), dial(hellos[1])};
-  for (const Socket& rank : ranks) {
-    char welcome = 0;
-    Require(recv(rank.descriptor(), &welcome, 1, 0) == 1);
-  }
+  for (const Socket& rank : ranks) Require(Receive(rank) > 0);  // Its welcome.
   HangUp(dial(input));
   for (const Socket& rank : ranks) Send(rank, input);
   for (const Socket& rank : ranks) HangUp(rank);
