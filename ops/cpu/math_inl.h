@@ -23,10 +23,12 @@ HWY_INLINE V Polynomial(D d, V x, const float (&coefficients)[kCount]) {
   return sum;
 }
 
+inline constexpr float kShifter = 0x1.8p23f + 127;
+
 // Splits floats into k ln 2 + rest. `biased` gets k plus float's exponent bias in its lowest bits.
 template <typename D, typename V>
 HWY_INLINE V ReduceByLn2(D d, V x, V& biased) {
-  const V shifter = hn::Set(d, 0x1.8p23f + 127);
+  const V shifter = hn::Set(d, kShifter);
   biased = hn::MulAdd(x, hn::Set(d, static_cast<float>(M_LOG2E)), shifter);
   const V k = hn::Sub(biased, shifter);
   return hn::MulAdd(k, hn::Set(d, 2.12194440e-4f), hn::MulAdd(k, hn::Set(d, -0.693359375f), x));
@@ -35,6 +37,20 @@ HWY_INLINE V ReduceByLn2(D d, V x, V& biased) {
 template <typename D, typename V>
 HWY_INLINE V PowerOfTwo(D d, V biased) {
   return hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
+}
+
+// x 2^k, also where 2^k itself is no float: for results that are subnormal or near overflow.
+template <typename D, typename V>
+HWY_INLINE V TimesPowerOfTwo(D d, V x, V biased) {
+#if HWY_TARGET <= HWY_AVX3
+  return V{_mm512_maskz_scalef_ps(0xFFFF, x.raw, hn::Sub(biased, hn::Set(d, kShifter)).raw)};
+#else
+  const hn::RebindToUnsigned<D> bits;
+  const auto both = hn::Add(hn::BitCast(bits, biased), hn::Set(bits, 127));
+  const auto half = hn::ShiftRight<1>(both);
+  return hn::Mul(hn::Mul(x, hn::BitCast(d, hn::ShiftLeft<23>(half))),
+                 hn::BitCast(d, hn::ShiftLeft<23>(hn::Sub(both, half))));
+#endif
 }
 
 // A minimax fit of (exp(x) - 1 - x) / x^2 for what ReduceByLn2 leaves.
@@ -52,12 +68,7 @@ HWY_INLINE V FullExp(D d, V x) {
     const V rest = ReduceByLn2(d, hn::Max(hn::Set(d, -104), hn::Min(hn::Set(d, 89), x)), biased);
     const V series = hn::MulAdd(hn::MulAdd(Polynomial(d, rest, kExpTail), rest, hn::Set(d, 1)),
                                 rest, hn::Set(d, 1));
-    // In two factors, since 2^k itself is no float where the result is subnormal or near overflow.
-    const hn::RebindToUnsigned<D> bits;
-    const auto both = hn::Add(hn::BitCast(bits, biased), hn::Set(bits, 127));
-    const auto half = hn::ShiftRight<1>(both);
-    return hn::Mul(hn::Mul(series, hn::BitCast(d, hn::ShiftLeft<23>(half))),
-                   hn::BitCast(d, hn::ShiftLeft<23>(hn::Sub(both, half))));
+    return TimesPowerOfTwo(d, series, biased);
   }
 }
 

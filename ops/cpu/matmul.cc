@@ -3,6 +3,7 @@
 #include <cblas.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "tessera/base/shared_library.h"
 #include "tessera/base/status.h"
@@ -35,11 +36,32 @@ const Blas* LoadBlas() {
 }
 
 // `m` rows and `n` columns of one product.
+PanelProduct InPanels(const Product& p, int64_t m, int64_t n, const float* a, const float* b,
+                      float* c) {
+  return {m, n, p.k, a, p.transpose_a ? 1 : p.k, p.transpose_a ? p.m : 1, b, p.n, c, p.n};
+}
+
+// Threads take panels of columns as they come free, so none is packed twice and none waits long.
+bool TryToSharePanels(const Product& p, const float* a, const float* b, float* c,
+                      const KernelContext& context) {
+  constexpr int64_t kWidth = PanelProduct::kWidestPanel;
+  const int64_t panels = (p.n + kWidth - 1) / kWidth;
+  if (p.batch.Count() > 1 || p.transpose_b || !InPanels(p, p.m, p.n, a, b, c).Suits() ||
+      p.m * p.k * kWidth < kProductGrain || panels < int64_t{4} * context.threads->size()) {
+    return false;
+  }
+  std::atomic<int64_t> next = 0;
+  context.ParallelFor(panels, 1, [&](int64_t, int64_t) {
+    for (int64_t column = kWidth * next++; column < p.n; column = kWidth * next++)
+      InPanels(p, p.m, std::min(kWidth, p.n - column), a, b + column, c + column).Run();
+  });
+  return true;
+}
+
 template <typename F, typename Gemm>
 void MultiplyPart(Gemm gemm, const Product& p, int64_t m, int64_t n, const F* a, const F* b, F* c) {
   if constexpr (std::is_same_v<F, float>) {
-    const PanelProduct panels = {m, n,   p.k, a,  p.transpose_a ? 1 : p.k, p.transpose_a ? p.m : 1,
-                                 b, p.n, c,   p.n};
+    const PanelProduct panels = InPanels(p, m, n, a, b, c);
     if (!p.transpose_b && panels.Suits()) return panels.Run();
   }
   gemm(CblasRowMajor, p.transpose_a ? CblasTrans : CblasNoTrans,
@@ -50,6 +72,9 @@ void MultiplyPart(Gemm gemm, const Product& p, int64_t m, int64_t n, const F* a,
 template <typename F, typename Gemm>
 void Multiply(Gemm gemm, const Product& p, const F* a, const F* b, F* c,
               const KernelContext& context) {
+  if constexpr (std::is_same_v<F, float>) {
+    if (TryToSharePanels(p, a, b, c, context)) return;
+  }
   constexpr int64_t kStep = 16;
   const bool by_rows = p.m >= p.n;
   const int64_t side = by_rows ? p.m : p.n;

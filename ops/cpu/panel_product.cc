@@ -17,7 +17,7 @@ namespace tessera::internal::cpu::HWY_NAMESPACE {
 constexpr int kTileRows = 6;
 constexpr int kVectors = kLanes<float> == 16 ? 4 : 2;
 constexpr int64_t kWidth = kVectors * kLanes<float>;
-constexpr int64_t kDepth = 256;
+constexpr int64_t kDepth = kWidth == 64 ? 128 : 256;  // A panel fits the first cache.
 
 struct Panel {
   // How much of its `vector`th vector lies within b.
@@ -36,6 +36,7 @@ HWY_NOINLINE void MultiplyTile(const PanelProduct& p, const Panel& panel, int64_
   Vec<float> sums[kRows * kVectors];
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i] = hn::Zero(d);
+#pragma GCC unroll 4
   for (int64_t k = 0; k < panel.depth; ++k, a += p.a_column_step) {
 #pragma GCC unroll 32
     for (int i = 0; i < kRows * kVectors; ++i) {

@@ -8,8 +8,9 @@ namespace tessera::internal::cpu {
 
 // c[m,n] = a[m,k] b[k,n]. Steps count elements.
 struct PanelProduct {
+  static constexpr int64_t kWidestPanel = 64;
+
   bool Suits() const {
-    constexpr int64_t kWidestPanel = 64;
     const int64_t padding = -n & (kWidestPanel - 1);
     return m >= 16 && m * k <= int64_t{1} << 18 && padding <= n / 8;
   }

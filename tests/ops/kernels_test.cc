@@ -286,11 +286,8 @@ TEST_P(Kernels, Rows) {
 TEST_P(Kernels, Products) {
   const struct {
     Shape a, b;
-  } cases[] = {{{131, 67}, {67, 129}},
-               {{9, 1025}, {1025, 70}},
-               {{35, 260}, {260, 123}},
-               {{3, 1, 5, 17}, {2, 17, 7}},
-               {{4, 33, 8}, {8, 16}}};
+  } cases[] = {{{131, 67}, {67, 129}},  {{9, 1025}, {1025, 70}},     {{35, 260}, {260, 123}},
+               {{35, 236}, {236, 700}}, {{3, 1, 5, 17}, {2, 17, 7}}, {{4, 33, 8}, {8, 16}}};
   for (const auto& [left, right] : cases) {
     const Tensor a = Random(left, kInt32);
     const Tensor b = Random(right, kInt32);
