@@ -117,7 +117,8 @@ absl::Status SmPartition::Assign(absl::Span<const ComputeShare> shares) {
 
 void SmPartition::Leave(SmTenant* tenant) {
   const std::lock_guard lock(mutex_);
-  if (entries_.erase(tenant) == 0) return;
+  const Entries::node_type left = entries_.extract(tenant);
+  if (left.empty() || left.mapped().sms_asked == 0) return;
   // If this fails, the others keep working on the SMs that they have.
   Entries next = entries_;
   if (SeatSharers(next, Unclaimed(next)).ok()) MoveTo(std::move(next)).IgnoreError();
