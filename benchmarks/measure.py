@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 Figures = dict[str, float]
@@ -30,8 +32,8 @@ def build_peer(source: str, root: Path, flags: list[str]) -> Path:
     return program
 
 
-def google_benchmark(program: Path) -> Figures:
-    flags = ["--benchmark_format=json", "--benchmark_min_time=0.1s"]
+def google_benchmark(program: Path, only: str) -> Figures:
+    flags = ["--benchmark_format=json", "--benchmark_min_time=0.1s", f"--benchmark_filter={only}"]
     output = subprocess.run([str(program), *flags], check=True, stdout=subprocess.PIPE).stdout
     return {
         "tessera/" + row["run_name"].removesuffix("/real_time"): row["real_time"] * 1e-9
@@ -53,6 +55,17 @@ def whole_process(name: str, *command: str | Path) -> Figures:
     return {f"{name}/first op": statistics.median(times), f"{name}/resident MiB": resident}
 
 
+def runner(*command: str | Path) -> Callable[[], Figures]:
+    return partial(run_for_figures, *command)
+
+
+def in_turns(rounds: int, *contenders: Callable[[], Figures]) -> Figures:
+    """Medians. A shared machine's speed drifts within seconds, so rivals run back to back."""
+    runs = [contender() for _ in range(rounds) for contender in contenders]
+    names = dict.fromkeys(name for run in runs for name in run)
+    return {name: statistics.median(run[name] for run in runs if name in run) for name in names}
+
+
 def cpu(programs: Path, peers: Path) -> Figures:
     # These would hold OpenBLAS to an older instruction set.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -63,22 +76,29 @@ def cpu(programs: Path, peers: Path) -> Figures:
     ucc = build_peer("ucc.cc", Path(tools), ["-lucc"])
     os.environ.update(UCX_NET_DEVICES="lo", GLOO_SOCKET_IFNAME="lo", UCC_TLS="ucp,self")
     torchrun = [f"{peers}/bin/torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    # The programs take turns, and each keeps its best: on a shared machine, noise only adds time.
-    rounds = [
-        google_benchmark(programs / "cpu")
-        | run_for_figures(torch, "cpu")
-        | run_for_figures(*torchrun, "--no-python", programs / "processes")
-        | run_for_figures(*torchrun, PEERS / "gloo.py")
-        | run_for_figures(ucc)
-        | run_for_figures(peers / "bin/python", PEERS / "tf_all_reduce.py")
-        | run_for_figures(programs / "training", "cpu")
-        | run_for_figures(peers / "bin/python", PEERS / "training.py", "cpu")
-        | run_for_figures(programs / "scaling")
-        | whole_process("tessera", programs / "first_op")
-        | whole_process("tensorflow", tensorflow)
-        for _ in range(3)
-    ]
-    return {name: min(figures[name] for figures in rounds) for name in rounds[0]}
+    python = peers / "bin/python"
+    own = partial(google_benchmark, programs / "cpu")
+    listed = subprocess.check_output([programs / "cpu", "--benchmark_list_tests"], text=True)
+    figures: Figures = {}
+    for name in listed.replace("/real_time", "").split():
+        if name == "TinyAdd" or name.startswith("Op/"):
+            rounds = 3 if name.endswith("/8192") else 9
+            figures |= in_turns(rounds, partial(own, f"^{name}(/|$)"), runner(torch, name))
+    return (
+        figures
+        | in_turns(9, runner(*torchrun, "--no-python", programs / "processes"), runner(ucc))
+        | in_turns(
+            3,
+            runner(*torchrun, PEERS / "gloo.py"),
+            partial(own, "AllReduceOf|CopyOf"),
+            runner(python, PEERS / "tf_all_reduce.py"),
+            runner(programs / "training", "cpu"),
+            runner(python, PEERS / "training.py", "cpu"),
+            runner(programs / "scaling"),
+            partial(whole_process, "tessera", programs / "first_op"),
+            partial(whole_process, "tensorflow", tensorflow),
+        )
+    )
 
 
 def gpu(programs: Path) -> Figures:

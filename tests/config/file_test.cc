@@ -122,7 +122,8 @@ TEST(MemorySize, EveryPrefixIsAPowerOf1024) {
 }
 
 TEST(DeviceSpec, DiffersFromTensorFlowWhereDocumented) {
-  for (const char* name : {"/CPU:-1", ":0", "/job:a/job:b", "/job:", "/job: /", "/CPU:99999999999"}) {
+  for (const char* name :
+       {"/CPU:-1", ":0", "/job:a/job:b", "/job:", "/job: /", "/CPU:99999999999"}) {
     EXPECT_FAILS(DeviceSpec::Parse(name), kInvalidArgument, name);
   }
   EXPECT_EQ(DeviceSpec::Parse("cuda:0")->ToString(), "/device:GPU:0");
