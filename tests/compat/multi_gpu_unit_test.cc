@@ -80,6 +80,7 @@ Output ParallelLinear(const ts::Group& group, int rank, const ts::Tensor& x, con
 // Runs one step and returns its first error. Any value that can be read must be right.
 absl::Status Step(const ts::Group& group, const Problem& problem, int ranks = kGpus) {
   std::vector<Output> outputs;
+  outputs.reserve(ranks);
   // A read waits for the peers, so every rank is issued first.
   for (int rank = 0; rank < ranks; ++rank) {
     outputs.push_back(ParallelLinear(group, rank, problem.x, problem.w));

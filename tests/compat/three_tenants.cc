@@ -121,6 +121,7 @@ absl::Status Run() {
 
   std::barrier<> pause(tenants.size() + 1);
   std::vector<std::thread> threads;
+  threads.reserve(tenants.size());
   for (int seed = 0; Tenant& tenant : tenants) {
     threads.emplace_back(Serve, std::ref(context), std::ref(tenant), ++seed, std::ref(pause));
   }
