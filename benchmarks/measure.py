@@ -104,13 +104,10 @@ def gpu(programs: Path) -> Figures:
         raise SystemExit("The GPU comparison needs PyTorch with CUDA in this Python. Install it.")
     libraries = ["-DWITH_CUDA", "-ltorch_cpu", "-ltorch_cuda", "-lc10", "-lc10_cuda"]
     torch = build_peer("torch.cc", Path(spec.origin).parent, libraries)
-    bundle = programs.resolve().parent
     return (
         run_for_figures(programs / "gpu")
         | run_for_figures(torch, "gpu")
         | run_for_figures(programs / "training", "gpu")
         | run_for_figures(sys.executable, PEERS / "training.py", "gpu")
-        | run_for_figures(
-            sys.executable, bundle / "examples/pytorch_slices.py", bundle / "lib/libtessera.so"
-        )
+        | run_for_figures(sys.executable, PEERS.parent / "pytorch_slices.py")
     )

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Measures unmodified PyTorch programs that share a card. Usage: sharing.py BUNDLE
+"""Measures unmodified PyTorch programs that share a card. Usage: sharing.py BUNDLE [PART...]
 
 It needs a card with 75 GiB free, torchvision and transformers, and NVIDIA's MPS.
 """
 
-import itertools
+import contextlib
 import math
 import os
 import statistics
@@ -104,26 +104,30 @@ def two_processes() -> Iterator[Row]:
 
 
 def one_process() -> Iterator[Row]:
-    with (
-        Worker([], "guests", str(BUNDLE / "lib/libtessera.so")) as guests,
-        Worker([], "eager") as free,
-        Worker([*RUN, "--memory", "2GiB", "--"], "eager") as limited,
-    ):
+    with Worker([], "guests") as guests:
         ((alone, beside, step),) = take_turns((guests, guests))
-        # Both get the same core, since cores differ by more than the target.
-        for worker in (free, limited):
-            worker.ask("op")
-            os.sched_setaffinity(worker.process.pid, {max(os.sched_getaffinity(0))})
-        turns = [(limited.ask("op"), free.ask("op")) for _ in range(21)]
     yield within("p99 beside training, two guests", beside, "alone", alone, 1.4)
     yield "Training step, two guests", step_time(step), "", "", "", None
-    ours, theirs = (statistics.median(column) for column in zip(*turns, strict=True))
+
+
+def launches() -> Iterator[Row]:
+    """Processes differ by more than the target, and so do cores. So several of each share a core."""
+    with contextlib.ExitStack() as stack:
+        prefixes = [[*RUN, "--memory", "2GiB", "--"], []] * 8
+        workers = [stack.enter_context(Worker(prefix, "eager")) for prefix in prefixes]
+        for worker in workers:
+            worker.ask("op")
+            os.sched_setaffinity(worker.process.pid, {max(os.sched_getaffinity(0))})
+        turns = [[worker.ask("op") for worker in workers] for _ in range(15)]
+    times = [statistics.median(column) for column in zip(*turns, strict=True)]
+    ours, theirs = statistics.median(times[::2]), statistics.median(times[1::2])
     yield within("A tiny eager op under `--memory`", ours, "unconfined", theirs, 1.02)
 
 
 def main() -> None:
-    os.environ.update(TESSERA_REGISTRY=tempfile.mkdtemp(), PYTHONPATH=str(BUNDLE / "examples"))
-    print_rows(itertools.chain(two_processes(), one_process()))
+    parts = {part.__name__: part for part in (two_processes, one_process, launches)}
+    os.environ.update(TESSERA_REGISTRY=tempfile.mkdtemp(), PYTHONPATH=str(BUNDLE / "site-packages"))
+    print_rows(row for name in sys.argv[2:] or parts for row in parts[name]())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The PyTorch programs of sharing.py. Usage: sharing_workers.py NAME [LIBTESSERA]
+"""The PyTorch programs of sharing.py. Usage: sharing_workers.py NAME
 
 Each answers a line on its standard input with one number, and ends when that input does.
 """
@@ -102,7 +102,7 @@ class Trainer:
 def launch_bound() -> float:
     """The time of one tiny eager op."""
     x = load("torch").zeros(16, device="cuda")
-    count = 20000
+    count = 2000
     start = time.perf_counter()
     for _ in range(count):
         x = x + 1
@@ -111,28 +111,20 @@ def launch_bound() -> float:
     return (time.perf_counter() - start) / count
 
 
-def two_guests(library: str) -> dict[str, Callable[[], float]]:
+def two_guests() -> dict[str, Callable[[], float]]:
+    ts = load("tessera")
     slices = [
-        {"label": "camera", "memory_limit": "2GiB", "sm_count": 32},
-        {"label": "train", "memory_limit": "32GiB", "sm_count": 96},
+        ts.config.LogicalDeviceConfiguration("2GiB", sm_count=32, label="camera"),
+        ts.config.LogicalDeviceConfiguration("32GiB", sm_count=96, label="train"),
     ]
-    config = {"devices": [{"name": "GPU:0", "virtual_devices": slices}]}
-    context = load("tessera_ctypes").Context(library, config, guests=True)
-    torch = load("torch")
-    streams = {label: torch.cuda.Stream() for label in ("camera", "train")}
-
-    @contextlib.contextmanager
-    def entered(label: str) -> Iterator[None]:
-        on_this_thread = torch.autograd.set_multithreading_enabled(False)
-        with context.guest(label), torch.cuda.stream(streams[label]), on_this_thread:
-            yield
-
-    with entered("camera"):
+    ts.config.set_logical_device_configuration("GPU:0", slices)
+    load("torch")
+    with ts.guest("camera"):
         camera = Camera()
-    trainer = Trainer(lambda: entered("train"))
+    trainer = Trainer(lambda: ts.guest("train"))
 
     def p99() -> float:
-        with entered("camera"):
+        with ts.guest("camera"):
             return camera.p99()
 
     return {"p99": p99, "start": trainer.start, "stop": trainer.stop}
@@ -146,8 +138,9 @@ def main() -> None:
         trainer = Trainer()
         commands = {"start": trainer.start, "stop": trainer.stop}
     elif sys.argv[1] == "guests":
-        commands = two_guests(sys.argv[2])
+        commands = two_guests()
     else:
+        launch_bound()
         commands = {"op": launch_bound}
     for line in sys.stdin:
         print(commands.get(line.strip(), lambda: 0)(), flush=True)

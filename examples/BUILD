@@ -3,7 +3,7 @@ load("//tools/rules:cuda.bzl", "cuda_library", "if_cuda", "requires_cuda")
 
 package(default_visibility = ["//visibility:public"])
 
-exports_files(glob(["*.py"]) + ["main_job.c"])
+exports_files(glob(["python/*.py"]) + ["main_job.c"])
 
 tessera_cc_binary(
     name = "noisy_neighbor",

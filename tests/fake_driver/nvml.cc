@@ -1,4 +1,5 @@
 // An NVML for machine.h. Figures derive from the index.
+#include <dlfcn.h>
 #include <nvml.h>
 
 #include <algorithm>
@@ -24,7 +25,11 @@ nvmlReturn_t Give(T* to, T value, bool supported = true) {
 
 }  // namespace
 
-nvmlReturn_t nvmlInit() { return NVML_SUCCESS; }
+// The real one loads the driver too.
+nvmlReturn_t nvmlInit() {
+  dlopen("libcuda.so.1", RTLD_LAZY);
+  return NVML_SUCCESS;
+}
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 const char* nvmlErrorString(nvmlReturn_t) { return "fake"; }
 nvmlReturn_t nvmlDeviceGetCount(unsigned* count) { return Give(count, 3U); }

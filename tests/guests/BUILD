@@ -28,7 +28,10 @@ tessera_cc_test(
     name = "registry_test",
     srcs = ["registry_test.cc"],
     data = ["//cli:tessera"],
-    deps = [":commands"],
+    deps = [
+        ":commands",
+        "//device/registry",
+    ],
 )
 
 # It sees cuda.h as the driver does, so it cannot be compiled with the tests that see it as apps do.

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "tessera/device/registry/entry_file.h"
 #include "tessera/tests/guests/commands.h"
 #include "tessera/tests/support/device_test.h"
 
@@ -204,6 +205,22 @@ TEST_F(Registry, ResizeChangesALiveAppOrSaysWhyNot) {
   EXPECT_EQ(app->GetMemoryInfo("camera")->limit_bytes, MiB(32));
   const auto twin = App(OnCard({{.memory_limit = MiB(8), .label = "camera"}})).value();
   ExpectFailure(Tessera("resize camera --memory 40MiB"), 2, {"--pid"});
+}
+
+TEST_F(Registry, AResizeThatWasInterruptedChangesNothing) {
+  const auto app = App(OnCard({{.memory_limit = MiB(8), .label = "camera"}})).value();
+  const std::string path = EntryFiles().at(0);
+  // This is what a command leaves that is killed before the app has seen its request.
+  ASSERT_TRUE(internal::registry::ChangeEntry(path, [](internal::registry::Entry& entry) {
+    entry.resize = {internal::registry::NewId(), "camera", MiB(32), MiB(32)};
+  }));
+  ASSERT_TRUE(Eventually([&] {
+    const std::optional<internal::registry::Entry> entry = internal::registry::ReadEntry(path);
+    return entry && entry->resize.is_taken;
+  }));
+  EXPECT_EQ(app->GetMemoryInfo("camera")->limit_bytes, MiB(8));
+  EXPECT_EQ(Tessera("resize camera --memory 16MiB").exit_status, 0);
+  EXPECT_EQ(app->GetMemoryInfo("camera")->limit_bytes, MiB(16));
 }
 
 TEST_F(Registry, DamagedAndStaleEntriesHarmNobody) {

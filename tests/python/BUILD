@@ -1,4 +1,12 @@
+load("//tools/rules:cuda.bzl", "if_cuda")
 load("//tools/rules:python.bzl", "python_test")
+
+# These run on a card, from the GPU bundle.
+filegroup(
+    name = "on_card",
+    srcs = glob(["on_card/*.py"]) + ["beside.py"],
+    visibility = ["//tools:__subpackages__"],
+)
 
 python_test(
     name = "installed_test",
@@ -12,5 +20,8 @@ python_test(
         "//embed/python:wheel",
         "//tests/conformance:cases",
         "@tessera_python//:bin/python",
-    ],
+    ] + if_cuda([
+        "//tests/fake_driver:libcuda.so.1",
+        "//tests/fake_driver:libnvidia-ml.so.1",
+    ]),
 )

@@ -166,6 +166,19 @@ def test_a_guest_keeps_to_a_cpu_slices_cores():
             pass
 
 
+@pytest.mark.skipif(not Path("tests/fake_driver").exists(), reason="It needs a build with CUDA.")
+def test_a_guest_sees_its_slice_as_the_card():
+    program = """
+import ctypes
+share = ts.config.LogicalDeviceConfiguration("8MiB", label="camera")
+ts.config.set_logical_device_configuration("GPU:0", [share])
+free, total = ctypes.c_size_t(), ctypes.c_size_t()
+with ts.guest("camera"):
+    ctypes.CDLL("libcuda.so.1").cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+print(total.value >> 20)"""
+    assert run(program, LD_LIBRARY_PATH="tests/fake_driver", CUDA_VISIBLE_DEVICES="0") == "8\n"
+
+
 MANUAL = Path("docs/python.md").read_text()
 
 

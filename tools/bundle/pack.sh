@@ -6,13 +6,21 @@ patchelf="$prefix/bin/patchelf"
 work="$(mktemp -d)"
 trap 'rm -rf "$work"' EXIT
 root="$work/gpu-bundle"
-mkdir -p "$root/lib" "$root/tests/onnx"
+# The Python package lies as pip installs it.
+package="$root/site-packages/tessera"
+mkdir -p "$package/lib" "$root/tests/onnx"
+ln -s site-packages/tessera/{bin,lib} "$root"
 cp -r "$1" "$root/tests/onnx/node"
 shift
 for file in "$@"; do
   case "$file" in
     tools/bundle/run) install -m755 "$file" "$root/run" ;;
-    */tessera.tar.gz) tar -C "$root" -xf "$file" bin lib ;;
+    */tessera.tar.gz) tar -C "$package" -xf "$file" bin lib ;;
+    embed/python/*.so)
+      install -t "$package" "$file"
+      "$patchelf" --force-rpath --set-rpath '$ORIGIN/lib' "$package/$(basename "$file")"
+      ;;
+    embed/python/*) install -m644 -t "$package" "$file" ;;
     *.*) install -Dm644 "$file" "$root/$file" ;;
     *)
       install -Dsm755 "$file" "$root/$file"

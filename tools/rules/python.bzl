@@ -8,6 +8,5 @@ def python_test(name, args = [], data = [], size = "small", **kwargs):
         args = ["-B", "$(rootpath %s.py)" % name] + args,
         data = [name + ".py"] + data,
         tags = ["unsanitized"],
-        env = {"PYTHONPATH": "examples"},
         **kwargs
     )

@@ -1,4 +1,6 @@
 // Contexts, their settings, and scopes. Plain structs cross as dicts.
+#include <dlfcn.h>
+
 #include "tessera/embed/python/binding/calls.h"
 
 namespace tessera::python {
@@ -102,13 +104,10 @@ nb::dict ToPython(const TfConfig& config) {
   return fields;
 }
 
-SharedContext Share(std::unique_ptr<Context> context) {
-  const auto is_card = [](const PhysicalDevice& device) { return !device.emulated; };
-  // This must come before the driver is loaded. If it is too late, a guest's scope will say so.
-  if (std::ranges::any_of(context->ListPhysicalDevices("GPU"), is_card)) {
-    GuestScope::Enable().IgnoreError();
-  }
-  return context;
+// NVML loads the driver when it lists the cards, so this comes before a context is made. If it is
+// too late even so, a guest's scope will say that.
+void EnableGuestsWhereThereIsADriver() {
+  if (dlopen("libnvidia-ml.so.1", RTLD_LAZY) != nullptr) GuestScope::Enable().IgnoreError();
 }
 
 template <typename Result, typename... Arguments>
@@ -256,7 +255,10 @@ ContextHandle::~ContextHandle() {
 void BindContexts(nb::module_& module) {
   nb::class_<ContextHandle> type(module, "Context");
   type.def_static("from_environment",
-                  [] { return new ContextHandle{Share(Checked(Context::FromEnvironment()))}; });
+                  [] {
+    EnableGuestsWhereThereIsADriver();
+    return new ContextHandle{Checked(Context::FromEnvironment())};
+  });
   type.def_static(
       "create",
       [](OptionalName config, const std::optional<std::vector<std::string>>& emulated_sizes) {
@@ -268,7 +270,8 @@ void BindContexts(nb::module_& module) {
           }
           options.platforms = {MakeEmulatedPlatform(gpus)};
         }
-        SharedContext context = Share(std::make_unique<Context>(options));
+        EnableGuestsWhereThereIsADriver();
+        SharedContext context = std::make_unique<Context>(options);
         if (config) Checked(context->Configure(Checked(ParseConfig(*config))));
         return new ContextHandle{std::move(context)};
       },

@@ -20,7 +20,7 @@ WORK = Path(tempfile.mkdtemp())
 os.environ.update(
     HOME=str(WORK),
     TESSERA_REGISTRY=str(WORK / "registry"),
-    PYTHONPATH=f"{BUNDLE}/examples:{os.environ.get('PYTHONPATH', '')}",
+    PYTHONPATH=str(BUNDLE / "site-packages"),
     TPU_SKIP_MDS_QUERY="1",
     NCCL_SOCKET_IFNAME="lo",
     NCCL_IB_DISABLE="1",
@@ -88,7 +88,7 @@ def confine(name, command):
     """Returns the command in its slice, its number of processes, and the SMs of each."""
     budgets = ["--label", name, "--memory", "2GiB", "--sms", "8", "--"]
     if name == "scope":
-        return [*command, BUNDLE / "lib/libtessera.so"], 1, 16
+        return [*command, "confined"], 1, 16
     if name == "ddp":
         return [TESSERA, "launch", "-n", "2", *budgets, *command], 2, 8
     return [TESSERA, "run", *budgets, *command], 1, 8
@@ -109,6 +109,21 @@ def check(name):
             assert math.isclose(ours, theirs, rel_tol=1e-3, abs_tol=1e-4), (report, free)
 
 
+def check_that_runs_have_separate_sms():
+    """Their SM ids cannot tell, but two runs can fill all their SMs at once only if so."""
+    command = [TESSERA, "run", "--sms", "56", "--", *nvcc("occupy", "occupy.cu")]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as first, subprocess.Popen(command, **pipes) as second:
+        assert [run.stdout.readline() for run in (first, second)] == ["ready\n"] * 2
+        for run in (first, second):
+            print(file=run.stdin, flush=True)
+        running = [run.stdout.readline() for run in (first, second)]
+        for run in (first, second):
+            run.stdin.close()
+    assert running == ["56\n"] * 2 and first.returncode == second.returncode == 0, running
+    print("separate SMs passed", flush=True)
+
+
 def main():
     names = sys.argv[2:] or list(PROGRAMS)
     with ThreadPoolExecutor(len(names)) as pool:
@@ -119,6 +134,7 @@ def main():
                 f"FAILED: {outcome.exception()!r}" if outcome.exception() else "passed",
                 flush=True,
             )
+    check_that_runs_have_separate_sms()
     deadline = time.time() + 10
     while list(WORK.glob("registry/mps-*/*.pid")):
         assert time.time() < deadline, "The MPS daemon has outlived the last run."

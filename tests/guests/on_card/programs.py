@@ -209,18 +209,18 @@ def numba_kernel():
 
 
 def torch_in_scope():
-    """The one program that knows of tessera. Without the library's path it runs unconfined."""
+    """The one program that knows of tessera. Without an argument it runs unconfined."""
     if len(sys.argv) == 2:
         return torch_eager()
-    from tessera_ctypes import Context
+    import tessera as ts
 
-    slices = [{"label": "guest", "memory_limit": "2GiB", "sm_count": 16}]
-    config = {"devices": [{"name": "GPU:0", "virtual_devices": slices}]}
-    context = Context(sys.argv[2], config, guests=True)
-    with context.guest("guest"):
-        # The backward pass runs on PyTorch's own thread, outside the scope, and must stay in order.
+    share = ts.config.LogicalDeviceConfiguration("2GiB", sm_count=16, label="guest")
+    ts.config.set_logical_device_configuration("GPU:0", [share])
+    with ts.guest("guest"):
+        # PyTorch is imported within the scope, so it keeps its default stream. The backward pass
+        # then runs on PyTorch's own thread, outside the scope, and must stay in order.
         torch_eager()
-    assert context.stat("guest", "allocated_bytes.all.current") > 0
+    assert ts.config.get_memory_info("guest")["current"] > 0
     assert len(torch_sm_ids().unique()) > 16
 
 
