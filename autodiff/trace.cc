@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "tessera/autodiff/updates.h"
 #include "tessera/base/status.h"
+#include "tessera/graph/executable/segments.h"
 #include "tessera/graph/interpreter.h"
 #include "tessera/ops/movement/view_ops.h"
 #include "tessera/runtime/execution/placer.h"
@@ -46,7 +47,7 @@ std::shared_ptr<Failure> InterpretAndUpdate(const Graph& graph, absl::Span<const
 }  // namespace
 
 Trace::Trace(TraceParts parts)
-    : graph_(std::make_shared<Graph>(Optimize(std::move(parts.graph)))),
+    : graph_(KeepInCache(Optimize(std::move(parts.graph)))),
       assumptions_(std::move(parts.assumptions)),
       has_result_(std::move(parts.has_result)),
       watches_tensors_(parts.watches_tensors),
@@ -55,17 +56,12 @@ Trace::Trace(TraceParts parts)
   std::iota(lock_order_.begin(), lock_order_.end(), 0);
   std::ranges::sort(lock_order_, {}, [&](size_t i) { return parts.variables[i].get(); });
   for (const Value& value : graph_->values) {
-    if (!value.is_constant()) continue;
-    CountCachedCopy(value.constant, 1);
-    if (UncachedCopies(value.constant) > 0) captured_.push_back(&value.constant);
+    if (value.is_constant() && UncachedCopies(value.constant) > 0)
+      captured_.push_back(&value.constant);
   }
-  if (!assumptions_.AreStale()) executable_ = Compile(graph_);
-}
-
-Trace::~Trace() {
-  for (const Value& value : graph_->values) {
-    if (value.is_constant()) CountCachedCopy(value.constant, -1);
-  }
+  if (assumptions_.AreStale()) return;
+  executable_ = Compile(graph_);
+  if (executable_ == nullptr) segmented_ = KeepInCache(CompileSegments(*graph_));
 }
 
 bool Trace::IsStale() const {
@@ -120,7 +116,9 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
     }
     if (*ran) return nullptr;
   }
-  return InterpretAndUpdate(*graph_, arguments, variables, states, outputs);
+  const bool uses_segments = segmented_ != nullptr && this_thread.recorder == nullptr;
+  return InterpretAndUpdate(uses_segments ? *segmented_ : *graph_, arguments, variables, states,
+                            outputs);
 }
 
 void Trace::Run(absl::Span<const Tensor> arguments, absl::Span<const VariableRef> variables,

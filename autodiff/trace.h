@@ -26,7 +26,6 @@ class Trace {
  public:
   // The tracer and the tensors that the body returned must be gone by now.
   explicit Trace(TraceParts parts);
-  ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
 
@@ -60,7 +59,9 @@ class Trace {
   std::vector<size_t> lock_order_;
   // The constants that the app held when the body returned.
   std::vector<const Tensor*> captured_;
-  std::shared_ptr<Executable> executable_;  // Null if the graph is interpreted.
+  // A graph on one device has the first of these, and any other the second.
+  std::shared_ptr<Executable> executable_;
+  std::shared_ptr<const Graph> segmented_;
 };
 
 }  // namespace tessera::internal

@@ -36,15 +36,6 @@ std::vector<std::string> CandidatePaths(std::string_view name) {
 
 }  // namespace
 
-std::filesystem::path OwnFile() {
-  Dl_info own = {};
-  dladdr(reinterpret_cast<void*>(&OwnFile), &own);
-  const bool is_library =
-      own.dli_fname != nullptr && std::string_view(own.dli_fname).ends_with("libtessera.so");
-  std::error_code unused;
-  return std::filesystem::canonical(is_library ? own.dli_fname : "/proc/self/exe", unused);
-}
-
 SharedLibrary::SharedLibrary(std::string_view name) {
   for (const std::string& path : CandidatePaths(name)) {
     handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -47,6 +47,15 @@ tessera_cc_binary(
 )
 
 tessera_cc_binary(
+    name = "real_models",
+    srcs = [
+        "real_models.cc",
+        "timing.h",
+    ],
+    deps = ["//:tessera"],
+)
+
+tessera_cc_binary(
     name = "processes",
     srcs = [
         "processes.cc",

@@ -53,12 +53,12 @@ def gpu_op_rows(f: Figures) -> Iterator[Row]:
     tiny = f["tessera/tiny add"]
     yield within("Add of 16 floats", tiny, "bare launch", f["floor/tiny add"], 1.1)
     yield faster("Add of 16 floats", tiny, "libtorch", f["torch/tiny add"], 1)
-    yield within(
+    yield faster(
         "Function of 100 tiny ops",
         f["tessera/function"],
         "hand-captured graph",
         f["floor/function"],
-        1.15,
+        4,
     )
     yield faster("Allocate and free", f["tessera/allocate"], "libtorch", f["torch/allocate"], 5)
     moves = {
@@ -119,12 +119,14 @@ def gpu_rows(f: Figures) -> Iterator[Row]:
     yield from gpu_collective_rows(f)
     for work, key, peer, source, least in [
         ("eager", "eager step", "PyTorch", "torch", 5),
-        ("traced", "traced step", "PyTorch's CUDA graph", "torch", 1.3),
+        ("traced", "traced step", "PyTorch's CUDA graph", "torch", 2.5),
         ("in the Trainer", "trainer step", "Lightning", "lightning", 10),
     ]:
         yield faster(
             f"Autoencoder step, {work}", f[f"tessera/{key}"], peer, f[f"{source}/{key}"], least
         )
+    one, two = f["tessera/step on 1"], f["tessera/step on 2"]
+    yield within("Autoencoder step, in the Trainer on two slices", two, "on one", one, 1.6)
 
 
 def cpu_rows(f: Figures) -> Iterator[Row]:

@@ -44,6 +44,29 @@ void Steps(Context& context) {
   timing::Report("tessera/trainer step", timing::Seconds(fit) / kSteps);
 }
 
+// Each slice takes half of the batch, and they average their gradients.
+void StepsOnTwoSlices() {
+  Context context;
+  Require(context.SetVirtualDeviceConfiguration("GPU:0", {{GiB(1)}, {GiB(1)}}));
+  const DeviceScope on(context, "GPU:0");
+  for (const int slices : {1, 2}) {
+    const Tensor images = Generator(1).Uniform({256 / slices, 784});
+    const auto seconds_for = [&](int64_t steps) {
+      const Loader<fashion::Batch> loader(steps * 256,
+                                          [&](auto) { return fashion::Batch{images, {}}; },
+                                          {.batch_size = 256 / slices, .prefetch = 0});
+      const TrainerOptions options = {
+          .strategy = {.devices = slices}, .max_epochs = 1, .trace = true, .barebones = true};
+      return timing::Seconds([&] {
+        Require(Trainer::Create(context, options).value()->Fit(fashion::Autoencoder(), loader));
+      });
+    };
+    seconds_for(10);
+    timing::Report("tessera/step on " + std::to_string(slices),
+                   (seconds_for(4000) - seconds_for(1000)) / 3000);
+  }
+}
+
 void Epochs(Context& context) {
   constexpr int kEpochs = 5;
   const DeviceScope on(context, "CPU:0");
@@ -64,5 +87,10 @@ void Epochs(Context& context) {
 
 int main(int argc, char** argv) {
   tessera::Context context;
-  argc > 1 && std::string(argv[1]) == "gpu" ? tessera::Steps(context) : tessera::Epochs(context);
+  if (argc > 1 && std::string(argv[1]) == "gpu") {
+    tessera::Steps(context);
+    tessera::StepsOnTwoSlices();
+  } else {
+    tessera::Epochs(context);
+  }
 }

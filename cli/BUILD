@@ -13,6 +13,7 @@ tessera_cc_binary(
         "//collective",
         "//device:cuda",
         "//device/registry",
+        "//graph:codegen",
         "//runtime",
         "@tessera_env//:cli11",
         "@tessera_env//:json",

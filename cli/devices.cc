@@ -4,6 +4,7 @@
 #include "tessera/collective/network/transport.h"
 #include "tessera/config/selection.h"
 #include "tessera/device/cuda/cuda_platform.h"
+#include "tessera/graph/codegen/cuda/compiler.h"
 
 namespace tessera::cli {
 namespace {
@@ -26,13 +27,18 @@ std::string DescribeLibraries() {
       {"CUDA driver", internal::LocateCudaDriver()},
       {"cuBLAS", internal::LocateCublas()},
       {"cuDNN", internal::LocateCudnn()},
+      {"NVRTC", internal::LocateNvrtc()},
       {"NCCL", internal::LocateNccl()},
       {"UCC", internal::LocateUcc()}};
   std::vector<internal::TableRow> rows = {{"LIBRARY", "FILE"}};
   for (const auto& [name, path] : libraries) {
     rows.push_back({name, path.ok() ? *path : absl::StrCat("none: ", path.status().message())});
   }
-  return internal::FormatTable(rows);
+  const bool cannot_fuse = internal::LocateCudaDriver().ok() && !internal::LocateNvrtc().ok();
+  return absl::StrCat(internal::FormatTable(rows),
+                      cannot_fuse ? "\nWithout NVRTC, functions and models run unfused on a card, "
+                                    "often at half the speed. Install it, or set CUDA_HOME.\n"
+                                  : "");
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ absl::Status Measure(const OnnxModel& model, int repeat, Inference& run) {
   TESSERA_ASSIGN_OR_RETURN(run.first_us, TimeOneCall(model, run));
   std::vector<double> times = {run.first_us};
   if (repeat > 1) {
-    // The second call traces the model, so it is not counted either.
+    // On a card the second call captures the model's kernels, so it is not counted either.
     TESSERA_RETURN_IF_ERROR(TimeOneCall(model, run).status());
     times.resize(repeat);
     for (double& time : times) {

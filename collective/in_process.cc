@@ -56,6 +56,11 @@ class Parts {
   size_t count_ = 0;
 };
 
+CombineRule RuleOf(const Terms& request, size_t members) {
+  const int64_t divisor = request.final == FinalOp::kDiv ? static_cast<int64_t>(members) : 1;
+  return {.merge = ReductionOf(request.merge), .divisor = divisor};
+}
+
 absl::Status LaunchReduction(const Terms& request, const MemberViews& in, const MemberViews& out,
                              Device& device) {
   const bool scatters = request.collective == Collective::kReduceScatter;
@@ -67,8 +72,7 @@ absl::Status LaunchReduction(const Terms& request, const MemberViews& in, const 
     }
     parts.EndPart();
   }
-  const int64_t divisor = request.final == FinalOp::kDiv ? std::ssize(in) : 1;
-  return parts.Launch(device, {.merge = ReductionOf(request.merge), .divisor = divisor});
+  return parts.Launch(device, RuleOf(request, in.size()));
 }
 
 absl::Status LaunchMove(const Calls& calls, const MemberViews& in, const MemberViews& out,
@@ -98,11 +102,48 @@ bool Reaches(const Device& leader, const Device& other) {
   return leader.properties().memory == other.properties().memory;
 }
 
-absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
-  // Each result depends on every member's operand, and so on its late errors.
+// Each result depends on every member's operand, and so on its late errors.
+FaultSet ShareFaults(const Calls& calls, size_t index) {
   FaultSet faults;
   for (const Call* call : calls) faults.Merge(FaultsOf(call->operands[index]));
   for (const Call* call : calls) SetFaults(call->results[index], faults);
+  return faults;
+}
+
+// How many operands from `first` on can share one launch, as the small gradients of a bucket can.
+size_t CountSmallReductions(const Calls& calls, size_t first, const Device& leader) {
+  constexpr int64_t kMostElements = 1 << 18;
+  const auto is_reached = [&](const Call* call) { return Reaches(leader, *call->device); };
+  if (calls[0]->request.collective != Collective::kAllReduce ||
+      !std::ranges::all_of(calls, is_reached)) {
+    return 0;
+  }
+  const auto operands =
+      absl::MakeSpan(calls[0]->operands).subspan(first, kMaxUnevenCombined / calls.size());
+  const auto is_small = [&](const Tensor& operand) {
+    const int64_t size = operand.shape().num_elements();
+    return size > 0 && size <= kMostElements && operand.dtype() == operands[0].dtype();
+  };
+  return std::ranges::find_if_not(operands, is_small) - operands.begin();
+}
+
+absl::Status ReduceTogether(const Calls& calls, size_t first, size_t count, Device& leader) {
+  MemberViews in;
+  MemberViews out;
+  for (size_t index = first; index < first + count; ++index) {
+    ShareFaults(calls, index);
+    for (const Call* call : calls) {
+      in.push_back(&ViewOf(call->operands[index]));
+      out.push_back(&ViewOf(call->results[index]));
+    }
+  }
+  CombineRule rule = RuleOf(calls[0]->request, calls.size());
+  rule.parts = static_cast<int>(count);
+  return LaunchCombine(leader, in, out, rule);
+}
+
+absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
+  const FaultSet faults = ShareFaults(calls, index);
   if (calls[0]->results[index].shape().num_elements() == 0) return absl::OkStatus();
 
   MemberViews in;
@@ -161,8 +202,10 @@ absl::Status RunInProcess(const Calls& calls) {
   const Span span(leader.instruments(), Activity::kCollective, leader,
                   NameOf(calls[0]->request.collective));
   absl::Status status;
-  for (size_t i = 0; status.ok() && i < calls[0]->operands.size(); ++i) {
-    status = RunOne(calls, i, leader);
+  for (size_t i = 0; status.ok() && i < calls[0]->operands.size();) {
+    const size_t count = std::max<size_t>(1, CountSmallReductions(calls, i, leader));
+    status = count > 1 ? ReduceTogether(calls, i, count, leader) : RunOne(calls, i, leader);
+    i += count;
   }
   if (!has_streams) return status;
   // Even after a failure: kernels that were queued still use the members' memory.

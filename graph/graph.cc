@@ -33,6 +33,19 @@ ValueViews::ValueViews(const Graph& graph, const ValueIds& ids) {
   for (const TensorView& view : views_) pointers_.push_back(&view);
 }
 
+std::shared_ptr<const Graph> KeepInCache(Graph graph) {
+  const auto count = [](const Graph& kept, int change) {
+    for (const Value& value : kept.values) {
+      if (value.is_constant()) CountCachedCopy(value.constant, change);
+    }
+  };
+  count(graph, 1);
+  return {new Graph(std::move(graph)), [count](const Graph* kept) {
+            count(*kept, -1);
+            delete kept;
+          }};
+}
+
 ValueId Graph::AddValue(Value value) {
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);

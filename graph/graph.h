@@ -32,6 +32,8 @@ struct Node {
   bool Is(std::string_view name) const { return op->traits != nullptr && op->name == name; }
   // Its output is in the storage of its first input.
   bool is_view() const { return TraitsOf(*op).execution == Execution::kView; }
+  // It needs no other device.
+  bool is_local() const { return is_view() || TraitsOf(*op).execution == Execution::kKernel; }
 
   const OpDef* op = nullptr;
   std::shared_ptr<const Params> params{};
@@ -67,6 +69,9 @@ struct Graph {
   std::vector<ValueId> outputs;
   std::vector<State> states;
 };
+
+// While the result lives, its copies of its constants count as cached. See CountCachedCopy.
+std::shared_ptr<const Graph> KeepInCache(Graph graph);
 
 // The views of some values, in the form that a kernel's checks take.
 class ValueViews {

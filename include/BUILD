@@ -5,6 +5,9 @@ load("//tools/rules:layers.bzl", "layer_visibility")
 # for the others' templates, and are not for apps.
 HEADERS = glob(["tessera/**/*.h"])
 
+# Generated kernels include it.
+exports_files(["tessera/runtime/half.h"])
+
 filegroup(
     name = "files",
     srcs = HEADERS,

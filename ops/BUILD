@@ -6,6 +6,9 @@ load(":kernels.bzl", "family_kernels")
 
 package(default_visibility = layer_visibility("ops"))
 
+# Generated kernels include these.
+exports_files(glob(["elementwise/*.h"]) + ["rows/layer_norm.h"])
+
 # Each folder with an ops.cc is a family. That and its *_ops.cc define its ops, and its other
 # files are kernels.
 FAMILIES = [path.split("/")[0] for path in glob(["*/ops.cc"])]

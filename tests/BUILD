@@ -7,6 +7,7 @@ cc_binary(
         "//tests/autodiff:autodiff_test_cases",
         "//tests/collective:collective_test_cases",
         "//tests/embed:embed_test_cases",
+        "//tests/graph:graph_test_cases",
         "//tests/onnx:onnx_test_cases",
         "//tests/ops:ops_test_cases",
         "//tests/runtime:runtime_test_cases",

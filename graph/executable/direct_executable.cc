@@ -16,10 +16,7 @@ class DirectExecutable final : public Executable {
       : graph_(std::move(graph)),
         device_(device),
         constants_(graph_->DeviceConstants()),
-        plan_(PlanMemory(*graph_, device, {})) {
-    CountCopies(1);
-  }
-  ~DirectExecutable() override { CountCopies(-1); }
+        plan_(PlanMemory(*graph_, device, {})) {}
 
   absl::StatusOr<bool> Run(absl::Span<const Tensor> inputs, absl::Span<Tensor* const> states,
                            std::vector<Tensor>& outputs) override {
@@ -41,26 +38,22 @@ class DirectExecutable final : public Executable {
       if (!results.back()) return false;
     }
 
-    const RunMemory memory = {arena.address(), inputs, states, results};
-    TESSERA_RETURN_IF_ERROR(RunKernels(memory));
-    for (const ValueId id : graph_->outputs) outputs.push_back(TensorFor(id, memory));
+    const RunTensors tensors = {inputs, states, results};
+    TESSERA_RETURN_IF_ERROR(RunKernels(tensors.Addresses(arena.address())));
+    for (const ValueId id : graph_->outputs)
+      outputs.push_back(tensors.TensorFor(*graph_, plan_, id));
     // One state's new value may be another's old one.
     absl::InlinedVector<std::pair<Tensor*, Tensor>, 8> updates;
     for (size_t i = 0; i < states.size(); ++i) {
       const State& state = graph_->states[i];
-      if (state.is_written()) updates.emplace_back(states[i], TensorFor(state.after, memory));
+      if (state.is_written())
+        updates.emplace_back(states[i], tensors.TensorFor(*graph_, plan_, state.after));
     }
     for (auto& [state, value] : updates) *state = std::move(value);
     return true;
   }
 
  private:
-  void CountCopies(int change) const {
-    for (const Value& value : graph_->values) {
-      if (value.is_constant()) CountCachedCopy(value.constant, change);
-    }
-  }
-
   absl::StatusOr<BufferRef> BufferFor(const MemoryPlan::Result& result,
                                       absl::Span<Tensor* const> states) const {
     if (result.overwrites) {
@@ -88,18 +81,6 @@ class DirectExecutable final : public Executable {
     std::unique_ptr<KernelList> kernels = std::move(idle_lists_.back());
     idle_lists_.pop_back();
     return kernels;
-  }
-
-  // For a value that leaves the graph, and so is not in the arena.
-  Tensor TensorFor(ValueId id, const RunMemory& memory) const {
-    const Value& value = graph_->values[id];
-    Tensor tensor = NewTensor(&device_, value.dtype, value.shape);
-    const auto [kind, index] = plan_.storage[id];
-    if (kind == Storage::Kind::kResult) BindBuffer(tensor, memory.results[index]);
-    if (kind == Storage::Kind::kInput) ShareStorage(tensor, memory.inputs[index]);
-    if (kind == Storage::Kind::kState) ShareStorage(tensor, *memory.states[index]);
-    if (kind == Storage::Kind::kConstant) ShareStorage(tensor, graph_->values[index].constant);
-    return tensor;
   }
 
   const std::shared_ptr<const Graph> graph_;

@@ -10,8 +10,7 @@ Device* SoleDeviceOf(const Graph& graph) {
   Device* device = &graph.DeviceOf(graph.nodes[0]);
   // An op's inputs are where it runs, unless it is a transfer.
   for (const Node& node : graph.nodes) {
-    const bool is_local = node.is_view() || TraitsOf(*node.op).execution == Execution::kKernel;
-    if (!is_local || &graph.DeviceOf(node) != device) return nullptr;
+    if (!node.is_local() || &graph.DeviceOf(node) != device) return nullptr;
   }
   for (const ValueId id : graph.ValuesThatLeave()) {
     if (graph.values[id].device.get() != device) return nullptr;
@@ -19,20 +18,11 @@ Device* SoleDeviceOf(const Graph& graph) {
   return device;
 }
 
-Graph Optimize(Graph graph) {
-  graph = HoistFallibleNodes(RemoveDeadNodes(std::move(graph)));
-  const Device* device = SoleDeviceOf(graph);
-  if (device != nullptr && !device->properties().synchronous) {
-    graph = CopyOverwrittenStates(std::move(graph));
-  }
-  return graph;
-}
+Graph Optimize(Graph graph) { return HoistFallibleNodes(RemoveDeadNodes(std::move(graph))); }
 
 std::shared_ptr<Executable> Compile(std::shared_ptr<const Graph> graph) {
   Device* device = SoleDeviceOf(*graph);
-  if (device == nullptr) return nullptr;
-  return device->properties().synchronous ? NewFusedExecutable(std::move(graph), *device)
-                                          : NewStagedExecutable(std::move(graph), *device);
+  return device == nullptr ? nullptr : NewFusedExecutable(std::move(graph), *device);
 }
 
 }  // namespace tessera::internal

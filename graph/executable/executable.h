@@ -25,11 +25,11 @@ class Executable {
                                    std::vector<Tensor>& outputs) = 0;
 };
 
-// Runs the passes that suit the graph's devices.
+// Runs the passes that every form of a graph needs, the interpreted one too.
 Graph Optimize(Graph graph);
 
-// For a graph from Optimize. It gives null if the graph can only be interpreted, because it spans
-// devices or waits for peers.
+// For a graph from Optimize. It gives null if the graph spans devices or waits for peers; see
+// CompileSegments for those.
 std::shared_ptr<Executable> Compile(std::shared_ptr<const Graph> graph);
 
 // The one device of a graph that can be compiled, or null.

@@ -16,9 +16,9 @@ inline constexpr std::string_view kGraphLaunchName = "Function";
 
 // For a synchronous device.
 std::shared_ptr<Executable> NewDirectExecutable(std::shared_ptr<const Graph> graph, Device& device);
-// The same, for the graph that FuseForCpu makes of this one.
-std::shared_ptr<Executable> NewFusedExecutable(std::shared_ptr<const Graph> graph, Device& device);
-// For a device with a queue.
+// For a device with a queue, and a graph from CopyOverwrittenStates.
 std::shared_ptr<Executable> NewStagedExecutable(std::shared_ptr<const Graph> graph, Device& device);
+// Whichever of those suits the device, for the graph that Fuse makes of this one.
+std::shared_ptr<Executable> NewFusedExecutable(std::shared_ptr<const Graph> graph, Device& device);
 
 }  // namespace tessera::internal

@@ -1,5 +1,5 @@
-// Fuses a graph for one CPU when it is first run. Folded constants and packed filters are a cache:
-// the pool may evict them, and the next run computes them again without another trace.
+// Fuses a graph for its device when it is first run. Folded constants and packed filters are a
+// cache: the pool may evict them, and the next run computes them again without another trace.
 #include <atomic>
 #include <mutex>
 
@@ -28,10 +28,10 @@ class FusedExecutable final : public Executable, public Evictable {
     if (!device_.accepts_ops()) return false;
     std::shared_ptr<const Fused> fused = Current();
     if (fused == nullptr) {
-      TESSERA_ASSIGN_OR_RETURN(fused, Fuse());
+      TESSERA_ASSIGN_OR_RETURN(fused, FuseOnce());
     }
     if (!fused->derived.empty()) MarkUsed();
-    TESSERA_ASSIGN_OR_RETURN(const bool ran, fused->direct->Run(inputs, states, outputs));
+    TESSERA_ASSIGN_OR_RETURN(const bool ran, fused->inner->Run(inputs, states, outputs));
     // This run has evicted the derived constants to make room, and later runs would do the same.
     if (!ran && Current() == nullptr) may_derive_ = false;
     return ran;
@@ -40,25 +40,30 @@ class FusedExecutable final : public Executable, public Evictable {
  private:
   struct Fused {
     std::vector<std::shared_ptr<const DerivedConstants::Entry>> derived;
-    std::shared_ptr<Executable> direct;
+    std::shared_ptr<Executable> inner;
+    int sm_count = 0;
   };
 
+  // Kernels are sized for their slice.
   std::shared_ptr<const Fused> Current() {
     const std::lock_guard lock(fused_mutex_);
-    return fused_;
+    return fused_ != nullptr && fused_->sm_count == device_.backend().sm_count() ? fused_ : nullptr;
   }
 
-  absl::StatusOr<std::shared_ptr<const Fused>> Fuse() {
+  absl::StatusOr<std::shared_ptr<const Fused>> FuseOnce() {
     const std::lock_guard one_at_a_time(fusing_mutex_);
     if (std::shared_ptr<const Fused> fused = Current()) return fused;
     DerivedConstants derived(device_, may_derive_ ? device_.pool().Headroom() / 2 : 0);
-    const auto graph = std::make_shared<const Graph>(FuseForCpu(*graph_, derived));
-    TESSERA_RETURN_IF_ERROR(derived.status());
     const auto fused = std::make_shared<Fused>();
+    fused->sm_count = device_.backend().sm_count();
+    TESSERA_ASSIGN_OR_RETURN(Graph rewritten, Fuse(*graph_, device_, derived));
+    const std::shared_ptr<const Graph> graph = KeepInCache(std::move(rewritten));
     fused->derived = derived.Keep(graph->DeviceConstants());
-    fused->direct = NewDirectExecutable(graph, device_);
+    fused->inner = device_.properties().synchronous ? NewDirectExecutable(graph, device_)
+                                                    : NewStagedExecutable(graph, device_);
+    std::shared_ptr<const Fused> outdated;
     const std::lock_guard lock(fused_mutex_);
-    fused_ = fused;
+    outdated = std::exchange(fused_, fused);
     return fused_;
   }
 

@@ -5,30 +5,77 @@
 #include <functional>
 
 #include "absl/strings/string_view.h"
+#include "tessera/base/status.h"
+#include "tessera/graph/codegen/cuda/loader.h"
+#include "tessera/graph/codegen/generate_kernels.h"
+#include "tessera/graph/codegen/prepare_products.h"
 #include "tessera/graph/passes/passes.h"
 
-namespace tessera::internal {
+// A row of a list of passes, which may have more arguments than its graph.
+#define TESSERA_PASS(name, ...) \
+  {#name, [&](Graph g) { return name(std::move(g) __VA_OPT__(, ) __VA_ARGS__); }}
 
-Graph FuseForCpu(Graph graph, DerivedConstants& derived) {
+namespace tessera::internal {
+namespace {
+
+using Pass = std::pair<const char*, std::function<Graph(Graph)>>;
+
+Graph RunPasses(Graph graph, std::initializer_list<Pass> passes) {
   const std::string_view setting = absl::NullSafeStringView(std::getenv("TESSERA_PASSES"));
   if (setting == "off") return graph;
-  const auto fold = [&](Graph g) { return FoldConstants(std::move(g), derived); };
-  const std::pair<const char*, std::function<Graph(Graph)>> passes[] = {
-      {"tracing", std::identity()},
-      {"Simplify", Simplify},
-      {"ShareRepeatedWork", ShareRepeatedWork},
-      {"FoldConstants", fold},
-      {"RecognizeLayers", RecognizeLayers},
-      {"PutChannelsLast", PutChannelsLast},
-      {"Simplify", Simplify},
-      {"FoldConstants", fold},
-      {"PackFilters", [&](Graph g) { return PackFilters(std::move(g), derived); }},
-      {"FuseElementwise", FuseElementwise}};
+  const auto print = [&](const char* name) {
+    if (setting == "print") std::fprintf(stderr, "After %s:\n%s\n", name, graph.ToString().c_str());
+  };
+  print("tracing");
   for (const auto& [name, pass] : passes) {
     graph = pass(std::move(graph));
-    if (setting == "print") std::fprintf(stderr, "After %s:\n%s\n", name, graph.ToString().c_str());
+    print(name);
   }
   return graph;
+}
+
+}  // namespace
+
+Graph FuseForCpu(Graph graph, DerivedConstants& derived) {
+  const auto any_attention = [](const Tensor&, const Tensor&) { return true; };
+  const ConvolutionLayout layout = {{DType::kFloat32}};
+  return RunPasses(
+      std::move(graph),
+      {TESSERA_PASS(Simplify), TESSERA_PASS(ShareRepeatedWork),
+       TESSERA_PASS(FoldConstants, derived), TESSERA_PASS(FoldBatchNorms, derived),
+       TESSERA_PASS(RecognizeLayers, any_attention), TESSERA_PASS(PutChannelsLast, layout),
+       TESSERA_PASS(Simplify), TESSERA_PASS(FoldConstants, derived),
+       TESSERA_PASS(PackFilters, derived), TESSERA_PASS(FuseElementwise)});
+}
+
+// It folds no batch norms, since those cost nothing in the kernel that follows a convolution.
+Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target) {
+  // The single op is slower than the library's products, though it needs less memory.
+  const auto has_own_kernel = [](const Tensor& queries, const Tensor& values) {
+    return ChooseAttentionKernel(queries.dtype(), queries.shape(), values.shape()) !=
+           AttentionKind::kSingleOp;
+  };
+  const ConvolutionLayout layout = {{DType::kFloat16, DType::kBFloat16}, true};
+  return RunPasses(
+      std::move(graph),
+      {TESSERA_PASS(Simplify), TESSERA_PASS(ShareRepeatedWork),
+       TESSERA_PASS(FoldConstants, derived), TESSERA_PASS(RecognizeLayers, has_own_kernel),
+       TESSERA_PASS(MergeSiblingProducts), TESSERA_PASS(PutChannelsLast, layout),
+       TESSERA_PASS(FoldConstants, derived), TESSERA_PASS(ArrangeWeights, target),
+       TESSERA_PASS(FoldConstants, derived), TESSERA_PASS(Simplify),
+       TESSERA_PASS(UseLibraryEpilogues, target), TESSERA_PASS(GenerateKernels, target)});
+}
+
+absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derived) {
+  const bool is_synchronous = device.properties().synchronous;
+  if (is_synchronous) {
+    graph = FuseForCpu(std::move(graph), derived);
+  } else if (const std::optional<CardTarget> target = TargetOf(device)) {
+    graph = FuseForCard(std::move(graph), derived, *target);
+    TESSERA_RETURN_IF_ERROR(LoadGeneratedKernels(graph, device, *target));
+  }
+  TESSERA_RETURN_IF_ERROR(derived.status());
+  return is_synchronous ? graph : CopyOverwrittenStates(std::move(graph));
 }
 
 }  // namespace tessera::internal

@@ -1,9 +1,19 @@
 #include "tessera/graph/executable/kernel_list.h"
 
+#include "absl/strings/str_cat.h"
 #include "tessera/base/status.h"
 #include "tessera/runtime/execution/launch.h"
 
 namespace tessera::internal {
+
+namespace {
+
+std::string ProfiledName(const KernelCall& call) {
+  if (call.op.name != "Fused") return std::string(call.op.name);
+  return absl::StrCat("Fused(", call.context.params->ToString(call.op), ")");
+}
+
+}  // namespace
 
 char* RunMemory::AddressOf(const Graph& graph, Storage storage) const {
   switch (storage.kind) {
@@ -12,15 +22,34 @@ char* RunMemory::AddressOf(const Graph& graph, Storage storage) const {
     case Storage::Kind::kConstant:
       return ViewOf(graph.values[storage.index].constant).as<char>();
     case Storage::Kind::kInput:
-      return ViewOf(inputs[storage.index]).as<char>();
+      return inputs[storage.index];
     case Storage::Kind::kState:
-      return ViewOf(*states[storage.index]).as<char>();
+      return states[storage.index];
     case Storage::Kind::kResult:
-      return results[storage.index].address();
+      return results[storage.index];
     case Storage::Kind::kArena:
       return arena + storage.index;
   }
   return nullptr;
+}
+
+RunMemory RunTensors::Addresses(char* arena) const {
+  RunMemory memory = {arena};
+  for (const Tensor& input : inputs) memory.inputs.push_back(ViewOf(input).as<char>());
+  for (const Tensor* state : states) memory.states.push_back(ViewOf(*state).as<char>());
+  for (const BufferRef& result : results) memory.results.push_back(result.address());
+  return memory;
+}
+
+Tensor RunTensors::TensorFor(const Graph& graph, const MemoryPlan& plan, ValueId id) const {
+  const Value& value = graph.values[id];
+  Tensor tensor = NewTensor(value.device.get(), value.dtype, value.shape);
+  const auto [kind, index] = plan.storage[id];
+  if (kind == Storage::Kind::kResult) BindBuffer(tensor, results[index]);
+  if (kind == Storage::Kind::kInput) ShareStorage(tensor, inputs[index]);
+  if (kind == Storage::Kind::kState) ShareStorage(tensor, *states[index]);
+  if (kind == Storage::Kind::kConstant) ShareStorage(tensor, graph.values[index].constant);
+  return tensor;
 }
 
 KernelList::KernelList(const Graph& graph, const MemoryPlan& plan) : graph_(graph), plan_(plan) {
@@ -59,6 +88,8 @@ absl::Status KernelList::Bind(Device& device, const RunMemory& memory) {
 
 absl::Status KernelList::Launch(Device& device) {
   for (KernelCall& call : calls_) {
+    const Span span(device.instruments(), Activity::kLaunch, device,
+                    device.instruments().any() ? ProfiledName(call) : "");
     if (const absl::Status status = device.backend().Launch(call); !status.ok()) {
       return At(call.op.name, status);
     }

@@ -17,7 +17,7 @@ constexpr int kNever = -1;
 class ArenaLayout {
  public:
   size_t Take(size_t bytes) {
-    const size_t size = RoundUp(bytes);
+    const size_t size = AlignedSize(bytes);
     auto best = gaps_.end();
     for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
       if (gap->second >= size && (best == gaps_.end() || gap->second < best->second)) best = gap;
@@ -33,7 +33,7 @@ class ArenaLayout {
   }
 
   void Give(size_t offset, size_t bytes) {
-    size_t end = offset + RoundUp(bytes);
+    size_t end = offset + AlignedSize(bytes);
     if (const auto next = gaps_.find(end); next != gaps_.end()) {
       end += next->second;
       gaps_.erase(next);
@@ -52,10 +52,6 @@ class ArenaLayout {
   size_t peak() const { return peak_; }
 
  private:
-  static size_t RoundUp(size_t bytes) {
-    return (bytes + Pool::kAlignment - 1) / Pool::kAlignment * Pool::kAlignment;
-  }
-
   std::map<size_t, size_t> gaps_;  // The length at each offset, below `top_`.
   size_t top_ = 0;
   size_t peak_ = 0;
@@ -72,6 +68,7 @@ class Planner {
         owners_(graph.StorageOwners()),
         last_use_(owners_.size(), kNever),
         new_value_of_(owners_.size()),
+        is_output_(owners_.size()),
         holds_arena_(owners_.size()) {
     plan_.storage.resize(owners_.size());
   }
@@ -98,6 +95,7 @@ class Planner {
       for (const ValueId id : node.outputs) last_use_[id] = now;
       if (graph_.MayFail(node)) last_fallible_ = now;
     }
+    for (const ValueId id : graph_.outputs) is_output_[owners_[id]] = true;
     for (const ValueId id : graph_.ValuesThatLeave()) last_use_[owners_[id]] = end_;
     for (size_t i = 0; i < graph_.states.size(); ++i) {
       if (graph_.states[i].is_written()) new_value_of_[owners_[graph_.states[i].after]] = i;
@@ -112,12 +110,7 @@ class Planner {
       plan_.storage[graph_.states[i].before] = {Kind::kState, i};
     }
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
-      const ValueId id = graph_.inputs[i];
-      if (!options_.fixed_addresses) {
-        plan_.storage[id] = {Kind::kInput, i};
-      } else if (last_use_[id] != kNever && BytesOf(id) > 0) {
-        PlaceInArena(id);
-      }
+      plan_.storage[graph_.inputs[i]] = {Kind::kInput, i};
     }
   }
 
@@ -155,11 +148,11 @@ class Planner {
     std::optional<size_t> state = new_value_of_[id];
     if (state && !MayOverwrite(graph_.states[*state], now, index)) state.reset();
 
-    if (options_.fixed_addresses && state) {
+    if (options_.keeps_states_in_place && state) {
       plan_.storage[id] = {Kind::kState, *state};
       return;
     }
-    if (!options_.fixed_addresses && last_use_[id] == end_) {
+    if (options_.keeps_states_in_place ? is_output_[id] : last_use_[id] == end_) {
       plan_.storage[id] = {Kind::kResult, plan_.results.size()};
       plan_.results.push_back({BytesOf(id), state});
       return;
@@ -205,6 +198,7 @@ class Planner {
   const std::vector<ValueId> owners_;
   std::vector<int> last_use_;                        // `end_` if the value leaves the graph.
   std::vector<std::optional<size_t>> new_value_of_;  // A state that the value is assigned to.
+  std::vector<bool> is_output_;
   std::vector<bool> holds_arena_;
   int last_fallible_ = kNever;
   ArenaLayout arena_;

@@ -8,6 +8,10 @@
 
 namespace tessera::internal {
 
+inline size_t AlignedSize(size_t bytes) {
+  return (bytes + Pool::kAlignment - 1) / Pool::kAlignment * Pool::kAlignment;
+}
+
 struct Storage {
   enum class Kind {
     kNone,      // The value is empty or unused.
@@ -45,9 +49,9 @@ struct MemoryPlan {
 };
 
 struct PlanOptions {
-  // For kernels whose addresses must be the same in every run. The inputs and all that leaves the
-  // graph are then in the arena, but for new values that overwrite their states.
-  bool fixed_addresses = false;
+  // The states stay where they are. A new value that cannot be written over its state's old one is
+  // then in the arena, unless it is an output too, and the caller copies it back.
+  bool keeps_states_in_place = false;
   // A failure may come to light only after later kernels have been queued.
   bool fails_late = false;
 };

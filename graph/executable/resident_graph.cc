@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "tessera/base/status.h"
-#include "tessera/graph/executable/executables.h"
 #include "tessera/ops/bulk_copy/ops.h"
 #include "tessera/runtime/execution/launch.h"
 
@@ -13,110 +12,76 @@ namespace {
 constexpr size_t kMostVariants = 8;
 // A capture costs about as much as it saves in this many launches.
 constexpr int64_t kLaunchesForEachCapture = 16;
-
-// What follows the plan's memory in a guarded graph's arena.
-struct GuardArea {
-  FaultRecord record;
-  int64_t one;  // To be copied to `record.failed`.
-};
+// So few kernels are launched sooner than a captured graph is.
+constexpr size_t kMostKernelsWithoutCapture = 2;
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<ResidentGraph>> ResidentGraph::Create(const Graph& graph,
-                                                                     Device& device, bool guarded) {
-  MemoryPlan plan = PlanMemory(graph, device, {.fixed_addresses = true, .fails_late = guarded});
-  const size_t bytes = plan.arena_bytes + (guarded ? sizeof(GuardArea) : 0);
-  BufferRef arena;
-  if (bytes > 0) {
-    TESSERA_ASSIGN_OR_RETURN(arena, device.TryAllocate(bytes, kGraphMemoryOwner));
-    if (!arena) return nullptr;
-  }
-  if (guarded) {
-    const GuardArea area = {.record = {}, .one = 1};
-    TESSERA_RETURN_IF_ERROR(
-        device.stream().CopyFromHost(arena.address() + plan.arena_bytes, &area, sizeof(area)));
-  }
-  return std::make_shared<ResidentGraph>(graph, device, std::move(plan), std::move(arena), guarded);
-}
-
-ResidentGraph::ResidentGraph(const Graph& graph, Device& device, MemoryPlan plan, BufferRef arena,
-                             bool guarded)
+ResidentGraph::ResidentGraph(const Graph& graph, Device& device, bool guarded)
     : graph_(graph),
-      device_(&device),
-      plan_(std::move(plan)),
-      arena_(std::move(arena)),
-      record_(guarded ? reinterpret_cast<FaultRecord*>(arena_.address() + plan_.arena_bytes)
-                      : nullptr),
+      device_(device),
+      guarded_(guarded),
+      plan_(PlanMemory(graph, device, {.keeps_states_in_place = true, .fails_late = guarded})),
       kernels_(graph, plan_),
-      can_capture_(device.backend().capturer() != nullptr) {
-  for (KernelCall& call : kernels_.calls()) {
-    const bool uses_record =
-        MayFailLate(call.op, call.context.inputs, device) || TraitsOf(call.op).skips_after_fault;
-    if (uses_record) call.context.fault = FaultSink(record_, &call.op);
-  }
+      can_capture_(device.backend().capturer() != nullptr &&
+                   plan_.steps.size() > kMostKernelsWithoutCapture) {}
+
+FaultRecord* ResidentGraph::RecordIn(char* arena) const {
+  return guarded_ ? reinterpret_cast<FaultRecord*>(arena + plan_.arena_bytes) : nullptr;
 }
 
-absl::Status ResidentGraph::InheritFailures(const FaultSlots& earlier) {
-  auto* area = reinterpret_cast<GuardArea*>(record_);
-  BulkCopyParams copy = {.ranges = {{&area->one, &area->record.failed, sizeof(area->one)}},
-                         .condition = BulkCopyParams::Condition::kIfAnyFailed};
-  for (const std::shared_ptr<FaultSlot>& slot : earlier) copy.records.push_back(slot->record());
-  absl::Status status = LaunchBulkCopy(*device_, std::move(copy));
-  device_->faults().KeepAlive(earlier);
-  return status;
-}
-
-char* ResidentGraph::AddressOf(ValueId id, absl::Span<Tensor* const> states) const {
-  const RunMemory memory = {.arena = arena_.address(), .states = states};
-  return memory.AddressOf(graph_, plan_.storage[id]);
-}
-
-absl::Status ResidentGraph::Bind(absl::Span<Tensor* const> states) {
+absl::Status ResidentGraph::Bind(const RunMemory& memory) {
   std::vector<KernelCall>& calls = kernels_.calls();
   if (calls.size() > plan_.steps.size()) calls.pop_back();
-  TESSERA_RETURN_IF_ERROR(kernels_.Bind(*device_, {.arena = arena_.address(), .states = states}));
+  TESSERA_RETURN_IF_ERROR(kernels_.Bind(device_, memory));
+  FaultRecord* const record = RecordIn(memory.arena);
+  for (KernelCall& call : calls) {
+    const bool uses_record =
+        MayFailLate(call.op, call.context.inputs, device_) || TraitsOf(call.op).skips_after_fault;
+    if (uses_record) call.context.fault = FaultSink(record, &call.op);
+  }
 
   BulkCopyParams copy;
-  for (size_t i = 0; i < states.size(); ++i) {
+  for (size_t i = 0; i < graph_.states.size(); ++i) {
     if (!graph_.states[i].is_written()) continue;
-    const TensorView& state = ViewOf(*states[i]);
-    const char* value = AddressOf(graph_.states[i].after, states);
-    if (state.size() > 0 && value != state.data) {
-      copy.ranges.push_back({value, state.data, state.bytes()});
-    }
+    const ValueId after = graph_.states[i].after;
+    const char* value = memory.AddressOf(graph_, plan_.storage[after]);
+    const size_t bytes = graph_.values[after].view().bytes();
+    if (bytes > 0 && value != memory.states[i])
+      copy.ranges.push_back({value, memory.states[i], bytes});
   }
   if (copy.ranges.empty()) return absl::OkStatus();
   if (guarded()) {
     copy.condition = BulkCopyParams::Condition::kUnlessFailed;
-    copy.records = {record_};
+    copy.records = {record};
   }
   write_back_ = NewBulkCopyParams(std::move(copy));
   calls.push_back({BulkCopyDef(), NewKernelContext({}, {}, *write_back_)});
   return absl::OkStatus();
 }
 
-bool ResidentGraph::FindVariant(absl::Span<Tensor* const> states) {
-  const auto address_of = [](const Tensor* state) -> const void* { return ViewOf(*state).data; };
-  const auto found = std::ranges::find_if(variants_, [&](const Variant& variant) {
-    return std::ranges::equal(variant.state_addresses, states, {}, {}, address_of);
-  });
+bool ResidentGraph::FindVariant(const RunMemory& memory) {
+  const auto found = std::ranges::find(variants_, memory, &Variant::memory);
   if (found != variants_.end()) {
     std::rotate(variants_.begin(), found, found + 1);
     return true;
   }
   if (variants_.size() == kMostVariants) variants_.pop_back();
-  Variant& added = variants_.emplace_front();
-  std::ranges::transform(states, std::back_inserter(added.state_addresses), address_of);
+  variants_.push_front({memory});
   return false;
 }
 
 bool ResidentGraph::IsWorthCapturing() const {
-  return can_capture_ &&
-         captures_ < int64_t{kMostVariants} + captured_launches_ / kLaunchesForEachCapture;
+  return captures_ < int64_t{2 * kMostVariants} + captured_launches_ / kLaunchesForEachCapture;
 }
 
-absl::Status ResidentGraph::Launch(absl::Span<Tensor* const> states) {
-  const bool is_repeat = FindVariant(states);
+absl::Status ResidentGraph::Launch(const RunMemory& memory) {
+  // A profiler is to see each kernel.
+  if (!can_capture_ || device_.instruments().any()) {
+    TESSERA_RETURN_IF_ERROR(Bind(memory));
+    return kernels_.Launch(device_);
+  }
+  const bool is_repeat = FindVariant(memory);
   std::unique_ptr<CapturedGraph>& captured = variants_.front().captured;
   if (captured != nullptr) {
     TESSERA_ASSIGN_OR_RETURN(const bool launched, captured->Launch());
@@ -126,21 +91,23 @@ absl::Status ResidentGraph::Launch(absl::Span<Tensor* const> states) {
     captured = nullptr;
     --captures_;
   }
-  TESSERA_RETURN_IF_ERROR(Bind(states));
-  if (kernels_.calls().empty()) return absl::OkStatus();
+  TESSERA_RETURN_IF_ERROR(Bind(memory));
   if (is_repeat && IsWorthCapturing()) {
     ++captures_;
     // An app's kernel may do what cannot be captured. If it has an error of its own, launching it
     // brings that out.
     captured =
-        device_->backend().capturer()->Capture(absl::MakeSpan(kernels_.calls())).value_or(nullptr);
+        device_.backend().capturer()->Capture(absl::MakeSpan(kernels_.calls())).value_or(nullptr);
     can_capture_ = captured != nullptr;
   }
   if (captured != nullptr) {
     TESSERA_ASSIGN_OR_RETURN(const bool launched, captured->Launch());
     if (launched) return absl::OkStatus();
   }
-  return kernels_.Launch(*device_);
+  if (++single_launches_ > int64_t{kMostVariants} + captured_launches_ / kLaunchesForEachCapture) {
+    prefers_staging_ = can_capture_;
+  }
+  return kernels_.Launch(device_);
 }
 
 }  // namespace tessera::internal

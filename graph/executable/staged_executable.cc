@@ -1,30 +1,42 @@
-// A run is three launches: one copies the inputs into a ResidentGraph's arena, the second is that
-// graph, and the third copies the outputs out. The pool may evict the ResidentGraph at any time.
+// The kernels work on the caller's tensors and write straight into the results, as one captured
+// graph for each set of addresses. Where those keep changing, a run is staged instead: one launch
+// copies the inputs into the arena, and one copies the results out.
 #include <algorithm>
 #include <mutex>
 
 #include "tessera/base/status.h"
 #include "tessera/graph/executable/executables.h"
 #include "tessera/graph/executable/resident_graph.h"
+#include "tessera/graph/executable/shared_arena.h"
 #include "tessera/ops/bulk_copy/ops.h"
 #include "tessera/runtime/execution/launch.h"
 
 namespace tessera::internal {
 namespace {
 
-class StagedExecutable final : public Executable, public Evictable {
+bool IsAlignedTo(size_t bytes, const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(ViewOf(tensor).data) % bytes == 0;
+}
+
+// The launches before and after a run's kernels.
+struct Staging {
+  BulkCopyParams copy_in;
+  BulkCopyParams copy_out;
+};
+
+class StagedExecutable final : public Executable {
  public:
   StagedExecutable(std::shared_ptr<const Graph> graph, Device& device)
-      : Evictable(Cost::kRebuild),
-        graph_(std::move(graph)),
+      : graph_(std::move(graph)),
         device_(device),
+        arena_(SharedArena::Of(device)),
         constants_(graph_->DeviceConstants()),
         writes_states_(std::ranges::any_of(graph_->states, &State::is_written)),
         may_fail_late_(std::ranges::any_of(graph_->nodes, [&](const Node& node) {
           return MayFailLate(*node.op, ValueViews(*graph_, node.inputs), device);
         })) {}
 
-  bool Evict() override { return ExchangeResident(nullptr) != nullptr; }
+  ~StagedExecutable() override { arena_->ForgetNeedFor(most_arena_bytes_); }
 
   absl::StatusOr<bool> Run(absl::Span<const Tensor> inputs, absl::Span<Tensor* const> states,
                            std::vector<Tensor>& outputs) override {
@@ -34,36 +46,46 @@ class StagedExecutable final : public Executable, public Evictable {
     const FaultSlots inherited = writes_states_ ? faults.OpenSlots() : FaultSlots();
     if (faults.KnownFailure() != nullptr) return false;
 
-    const std::lock_guard lock(run_mutex_);
-    TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<ResidentGraph> resident,
-                             MakeResident(may_fail_late_ || !inherited.empty()));
-    if (resident == nullptr) return false;
-    TESSERA_ASSIGN_OR_RETURN(const bool owns_states, MakeWrittenStatesExclusive(states));
-    if (!owns_states) return false;
-    std::vector<Tensor> results;
-    results.reserve(graph_->outputs.size());
-    for (const ValueId id : graph_->outputs) {
-      TESSERA_ASSIGN_OR_RETURN(results.emplace_back(), TryAllocateLike(id, kGraphResultOwner));
-      if (results.back().is_null()) return false;
+    const std::lock_guard lock(arena_->run_mutex);
+    const bool guarded = may_fail_late_ || !inherited.empty();
+    if (!resident_ || (guarded && !resident_->guarded()))
+      resident_.emplace(*graph_, device_, guarded);
+    // Libraries choose their algorithms by alignment, and a result must not depend on that.
+    const bool stages =
+        resident_->prefers_staging() || !std::ranges::all_of(inputs, [](const Tensor& input) {
+          return IsAlignedTo(Pool::kAlignment, input);
+        });
+    const size_t arena_bytes = resident_->arena_bytes() + (stages ? StagedBytes() : 0);
+    TESSERA_ASSIGN_OR_RETURN(const BufferRef arena, arena_->Acquire(arena_bytes));
+    if (!arena && arena_bytes > 0) return false;
+    most_arena_bytes_ = std::max(most_arena_bytes_, arena_bytes);
+    TESSERA_ASSIGN_OR_RETURN(const bool has_states, PrepareStates(states));
+    if (!has_states) return false;
+    absl::InlinedVector<BufferRef, 8> results;
+    for (const MemoryPlan::Result& result : resident_->plan().results) {
+      TESSERA_ASSIGN_OR_RETURN(results.emplace_back(),
+                               device_.TryAllocate(result.bytes, kGraphResultOwner));
+      if (!results.back()) return false;
     }
     std::shared_ptr<FaultSlot> slot;
     if (may_fail_late_) {
       TESSERA_ASSIGN_OR_RETURN(slot, device_.faults().NewSlot());
     }
 
+    const RunTensors tensors = {inputs, states, results};
+    RunMemory memory = tensors.Addresses(arena_bytes > 0 ? arena.address() : nullptr);
+    Staging staging = stages ? Stage(memory) : Staging();
     const absl::Status status = device_.Perform(Activity::kLaunch, kGraphLaunchName, [&] {
-      TESSERA_RETURN_IF_ERROR(CopyIn(*resident, inputs));
-      if (!inherited.empty()) TESSERA_RETURN_IF_ERROR(resident->InheritFailures(inherited));
-      TESSERA_RETURN_IF_ERROR(resident->Launch(states));
-      return CopyOut(*resident, states, results, slot.get());
+      return Launch(memory, std::move(staging), inherited, slot.get());
     });
     if (slot != nullptr) {
       device_.faults().Add(slot);
       faults.Add(slot);
     }
     TESSERA_RETURN_IF_ERROR(status);
-    for (const Tensor& result : results) SetFaults(result, faults);
-    outputs = std::move(results);
+    for (const ValueId id : graph_->outputs) {
+      SetFaults(outputs.emplace_back(tensors.TensorFor(*graph_, resident_->plan(), id)), faults);
+    }
     return true;
   }
 
@@ -82,102 +104,100 @@ class StagedExecutable final : public Executable, public Evictable {
            std::ranges::all_of(constants_, gather_at);
   }
 
-  std::shared_ptr<ResidentGraph> ExchangeResident(std::shared_ptr<ResidentGraph> next) {
-    const std::lock_guard lock(resident_mutex_);
-    return std::exchange(resident_, std::move(next));
-  }
-
-  // Gives null if there is no room.
-  absl::StatusOr<std::shared_ptr<ResidentGraph>> MakeResident(bool guarded) {
-    MarkUsed();
-    {
-      const std::lock_guard lock(resident_mutex_);
-      if (resident_ != nullptr && (resident_->guarded() || !guarded)) return resident_;
-    }
-    Evict();
-    TESSERA_ASSIGN_OR_RETURN(std::shared_ptr<ResidentGraph> resident,
-                             ResidentGraph::Create(*graph_, device_, guarded));
-    ExchangeResident(resident);
-    return resident;
-  }
-
-  // Gives a null tensor if there is no room.
-  absl::StatusOr<Tensor> TryAllocateLike(ValueId id, std::string_view owner) const {
-    const Value& value = graph_->values[id];
-    Tensor tensor = NewTensor(&device_, value.dtype, value.shape);
-    if (ViewOf(tensor).size() == 0) return tensor;
-    TESSERA_ASSIGN_OR_RETURN(BufferRef buffer, device_.TryAllocate(ViewOf(tensor).bytes(), owner));
-    if (!buffer) return Tensor();
-    BindBuffer(tensor, std::move(buffer));
-    return tensor;
-  }
-
-  // A state is overwritten where it is, so one that a snapshot shares moves to a copy first.
-  // Returns false if there is no room for that.
-  absl::StatusOr<bool> MakeWrittenStatesExclusive(absl::Span<Tensor* const> states) const {
+  // A state is overwritten where it is, so one that a snapshot shares moves to a copy first. So
+  // does one that generated kernels cannot load in packs. Returns false if there is no room for
+  // that.
+  absl::StatusOr<bool> PrepareStates(absl::Span<Tensor* const> states) const {
     for (size_t i = 0; i < states.size(); ++i) {
       Tensor& state = *states[i];
-      if (!graph_->states[i].is_written() || IsExclusive(state) || ViewOf(state).size() == 0) {
-        continue;
-      }
-      TESSERA_ASSIGN_OR_RETURN(Tensor copy,
-                               TryAllocateLike(graph_->states[i].before, "a Variable"));
-      if (copy.is_null()) return false;
-      TESSERA_RETURN_IF_ERROR(
-          device_.CopyWithin(ViewOf(copy).data, ViewOf(state).data, ViewOf(state).bytes()));
+      const TensorView& view = ViewOf(state);
+      const bool suits =
+          IsAlignedTo(16, state) && (!graph_->states[i].is_written() || IsExclusive(state));
+      if (suits || view.size() == 0 || DeviceOf(state) != &device_) continue;
+      TESSERA_ASSIGN_OR_RETURN(BufferRef buffer, device_.TryAllocate(view.bytes(), "a Variable"));
+      if (!buffer) return false;
+      TESSERA_RETURN_IF_ERROR(device_.CopyWithin(buffer.address(), view.data, view.bytes()));
+      Tensor copy = NewTensor(&device_, view.dtype, view.shape);
+      BindBuffer(copy, std::move(buffer));
       SetFaults(copy, FaultsOf(state));
       state = std::move(copy);
     }
     return true;
   }
 
-  absl::Status CopyIn(const ResidentGraph& resident, absl::Span<const Tensor> inputs) const {
-    BulkCopyParams copy;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      char* staged = resident.AddressOf(graph_->inputs[i], {});
-      const TensorView& input = ViewOf(inputs[i]);
-      if (staged != nullptr) copy.ranges.push_back({input.data, staged, input.bytes()});
-    }
-    if (resident.guarded())
-      copy.ranges.push_back({nullptr, resident.record(), sizeof(FaultRecord)});
-    return LaunchBulkCopy(device_, std::move(copy));
+  // One that is on another device is unused.
+  size_t BytesOfInput(size_t index) const {
+    const Value& value = graph_->values[graph_->inputs[index]];
+    return value.device.get() == &device_ ? value.view().bytes() : 0;
   }
 
-  // The next run uses the same fault record, so this run's is copied to a slot of its own.
-  absl::Status CopyOut(const ResidentGraph& resident, absl::Span<Tensor* const> states,
-                       absl::Span<const Tensor> results, const FaultSlot* slot) const {
-    BulkCopyParams copy;
-    for (size_t i = 0; i < results.size(); ++i) {
-      const TensorView& result = ViewOf(results[i]);
-      if (result.size() == 0) continue;
-      copy.ranges.push_back(
-          {resident.AddressOf(graph_->outputs[i], states), result.data, result.bytes()});
+  size_t StagedBytes() const {
+    size_t bytes = 0;
+    for (size_t i = 0; i < graph_->inputs.size(); ++i) bytes += AlignedSize(BytesOfInput(i));
+    for (const MemoryPlan::Result& result : resident_->plan().results)
+      bytes += AlignedSize(result.bytes);
+    return bytes;
+  }
+
+  // Moves the inputs and the results to the end of the arena.
+  Staging Stage(RunMemory& memory) const {
+    Staging staging;
+    char* next = memory.arena + resident_->arena_bytes();
+    for (size_t i = 0; i < memory.inputs.size(); ++i) {
+      const size_t bytes = BytesOfInput(i);
+      if (bytes > 0) staging.copy_in.ranges.push_back({memory.inputs[i], next, bytes});
+      memory.inputs[i] = std::exchange(next, next + AlignedSize(bytes));
     }
-    if (slot != nullptr) {
-      copy.ranges.push_back({resident.record(), slot->record(), sizeof(FaultRecord)});
+    for (size_t i = 0; i < memory.results.size(); ++i) {
+      const size_t bytes = resident_->plan().results[i].bytes;
+      staging.copy_out.ranges.push_back({next, memory.results[i], bytes});
+      memory.results[i] = std::exchange(next, next + AlignedSize(bytes));
     }
-    return LaunchBulkCopy(device_, std::move(copy));
+    return staging;
+  }
+
+  // Queues a kernel that marks this run as failed if one of `earlier` has.
+  absl::Status InheritFailures(const FaultSlots& earlier, FaultRecord* record) const {
+    // The arena has room for the number that is to be copied, right after the record.
+    constexpr int64_t kFailed = 1;
+    TESSERA_RETURN_IF_ERROR(device_.stream().CopyFromHost(record + 1, &kFailed, sizeof(kFailed)));
+    BulkCopyParams copy = {.ranges = {{record + 1, &record->failed, sizeof(kFailed)}},
+                           .condition = BulkCopyParams::Condition::kIfAnyFailed};
+    for (const std::shared_ptr<FaultSlot>& slot : earlier) copy.records.push_back(slot->record());
+    absl::Status status = LaunchBulkCopy(device_, std::move(copy));
+    device_.faults().KeepAlive(earlier);
+    return status;
+  }
+
+  absl::Status Launch(const RunMemory& memory, Staging staging, const FaultSlots& inherited,
+                      const FaultSlot* slot) {
+    FaultRecord* const record = resident_->RecordIn(memory.arena);
+    if (record != nullptr) staging.copy_in.ranges.push_back({nullptr, record, sizeof(*record)});
+    // The next run uses the same record, so this run's is copied to a slot of its own.
+    if (slot != nullptr)
+      staging.copy_out.ranges.push_back({record, slot->record(), sizeof(*record)});
+    TESSERA_RETURN_IF_ERROR(LaunchBulkCopy(device_, std::move(staging.copy_in)));
+    if (!inherited.empty()) TESSERA_RETURN_IF_ERROR(InheritFailures(inherited, record));
+    TESSERA_RETURN_IF_ERROR(resident_->Launch(memory));
+    return LaunchBulkCopy(device_, std::move(staging.copy_out));
   }
 
   const std::shared_ptr<const Graph> graph_;
   Device& device_;
+  const std::shared_ptr<SharedArena> arena_;
   const std::vector<const Tensor*> constants_;
   const bool writes_states_;
   const bool may_fail_late_;
-  // Held while a run is queued, because all runs use one arena.
-  std::mutex run_mutex_;
-  // Eviction takes only this, so it never waits for a run.
-  std::mutex resident_mutex_;
-  std::shared_ptr<ResidentGraph> resident_ ABSL_GUARDED_BY(resident_mutex_);
+  // The arena's run_mutex guards these.
+  std::optional<ResidentGraph> resident_;
+  size_t most_arena_bytes_ = 0;
 };
 
 }  // namespace
 
 std::shared_ptr<Executable> NewStagedExecutable(std::shared_ptr<const Graph> graph,
                                                 Device& device) {
-  auto executable = std::make_shared<StagedExecutable>(std::move(graph), device);
-  device.pool().caches().Add(executable);
-  return executable;
+  return std::make_shared<StagedExecutable>(std::move(graph), device);
 }
 
 }  // namespace tessera::internal

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/escaping.h"
 #include "tessera/base/fork.h"
 #include "tessera/runtime/device.h"
 #include "tessera/runtime/execution/thread_state.h"
@@ -12,21 +13,22 @@ namespace tessera::internal {
 
 // Its copies count as cached, for a trace must still see when the app has let go of a tensor.
 struct DerivedConstants::Entry {
-  Entry(std::string steps, Tensor first, Tensor made)
-      : key(std::move(steps)), origin(std::move(first)), result(std::move(made)) {
+  Entry(std::string steps, std::vector<Tensor> first, Tensor made)
+      : key(std::move(steps)), origins(std::move(first)), result(std::move(made)) {
     Count(1);
   }
   ~Entry() { Count(-1); }
 
   void Count(int change) const {
-    if (!origin.is_null()) CountCachedCopy(origin, change);
+    for (const Tensor& origin : origins) CountCachedCopy(origin, change);
     CountCachedCopy(result, change);
   }
 
-  // The recipes that lead from `origin` to `result`, so what lies between need not be kept. It is
+  // The recipes that lead from `origins` to `result`, so what lies between need not be kept. It is
   // empty for one that is not shared.
   const std::string key;
-  const Tensor origin;  // It is held so that its identity, which is in the key, stays its own.
+  // They are held so that their identities, which are in the key, stay their own.
+  const std::vector<Tensor> origins;
   const Tensor result;
 };
 
@@ -62,17 +64,36 @@ void AddShared(const std::string& key,
 
 }  // namespace
 
+std::string DerivedConstants::KeyOf(std::string recipe, const std::vector<Tensor>& sources,
+                                    std::vector<Tensor>& origins) const {
+  constexpr size_t kLongestKey = 4096;
+  if (recipe.empty()) return "";
+  for (const Tensor& source : sources) {
+    const TensorView& view = ViewOf(source);
+    const auto earlier = entries_.find(IdentityOf(source));
+    if (view.is_host_scalar) {
+      absl::StrAppend(&recipe, " ", DTypeName(view.dtype), "=",
+                      absl::BytesToHexString({view.as<char>(), view.bytes()}));
+    } else if (earlier != entries_.end() && !earlier->second->key.empty()) {
+      absl::StrAppend(&recipe, " (", earlier->second->key, ")");
+      std::ranges::copy(earlier->second->origins, std::back_inserter(origins));
+    } else {
+      absl::StrAppend(&recipe, " ", reinterpret_cast<uintptr_t>(IdentityOf(source)));
+      origins.push_back(source);
+    }
+  }
+  // One without an origin could be that of any device.
+  absl::StrAppend(&recipe, " on ", reinterpret_cast<uintptr_t>(&device_));
+  if (recipe.size() <= kLongestKey) return recipe;
+  origins.clear();
+  return "";
+}
+
 Tensor DerivedConstants::Get(std::string recipe, const std::vector<Tensor>& sources, size_t bytes,
                              absl::FunctionRef<Tensor()> make) {
   if (!std::ranges::all_of(sources, IsIssued)) return {};
-  Tensor origin;
-  if (!recipe.empty()) {
-    const auto earlier = entries_.find(IdentityOf(sources[0]));
-    const bool continues = earlier != entries_.end() && !earlier->second->key.empty();
-    origin = continues ? earlier->second->origin : sources[0];
-    recipe += " of " + (continues ? earlier->second->key
-                                  : absl::StrCat(reinterpret_cast<uintptr_t>(IdentityOf(origin))));
-  }
+  std::vector<Tensor> origins;
+  recipe = KeyOf(std::move(recipe), sources, origins);
   std::shared_ptr<const Entry> entry = recipe.empty() ? nullptr : FindShared(recipe);
   if (entry == nullptr) {
     if (bytes > allowance_) return {};
@@ -86,7 +107,7 @@ Tensor DerivedConstants::Get(std::string recipe, const std::vector<Tensor>& sour
       if (device_.pool().Stats().ooms == ooms_before) status_.Update(made.status());
       return {};
     }
-    entry = std::make_shared<Entry>(recipe, std::move(origin), std::move(made));
+    entry = std::make_shared<Entry>(recipe, std::move(origins), std::move(made));
     if (!recipe.empty()) AddShared(recipe, entry);
   }
   entries_[IdentityOf(entry->result)] = entry;

@@ -23,8 +23,8 @@ class DerivedConstants {
   // The first failure to derive one, other than for lack of room.
   const absl::Status& status() const { return status_; }
 
-  // `bytes` is what `make` allocates. With a `recipe`, which says exactly what it does with its one
-  // source, the result is shared. It gives null if there is no room, or if a source is not ready.
+  // `bytes` is what `make` allocates. With a `recipe`, which says exactly what it does with the
+  // sources, the result is shared. It gives null if there is no room, or if a source is not ready.
   Tensor Get(std::string recipe, const std::vector<Tensor>& sources, size_t bytes,
              absl::FunctionRef<Tensor()> make);
 
@@ -32,6 +32,10 @@ class DerivedConstants {
   std::vector<std::shared_ptr<const Entry>> Keep(const std::vector<const Tensor*>& used) const;
 
  private:
+  // What names the result in every graph, or else nothing. It adds what that name refers to.
+  std::string KeyOf(std::string recipe, const std::vector<Tensor>& sources,
+                    std::vector<Tensor>& origins) const;
+
   Device& device_;
   size_t allowance_;
   absl::Status status_;

@@ -18,7 +18,7 @@ Graph HoistFallibleNodes(Graph graph);
 // copying it first. An executable may then write each state's new value over its old one.
 Graph CopyOverwrittenStates(Graph graph);
 
-// The passes below are for a graph on one CPU that no tape will see.
+// The passes below are for a graph on one device that no tape will see.
 
 // Bypasses views, merges transposes, and lets products read their operands transposed.
 Graph Simplify(Graph graph);
@@ -26,12 +26,27 @@ Graph Simplify(Graph graph);
 Graph FoldConstants(Graph graph, DerivedConstants& derived);
 // Computes once what the graph asks for twice.
 Graph ShareRepeatedWork(Graph graph);
-// Finds attention and layer norms that have been spelled out.
-Graph RecognizeLayers(Graph graph);
+// Folds a batch norm with constant statistics into the float32 convolution before it. In 16 bits
+// that would round the filter a second time.
+Graph FoldBatchNorms(Graph graph, DerivedConstants& derived);
+// Finds attention and layer norms that have been spelled out. `is_worthwhile` gets the queries and
+// the values of an attention.
+using AttentionFilter = absl::FunctionRef<bool(const Tensor&, const Tensor&)>;
+Graph RecognizeLayers(Graph graph, AttentionFilter is_worthwhile);
+// Makes one product of those that multiply the same matrix by constants, biases included.
+Graph MergeSiblingProducts(Graph graph);
+
+struct ConvolutionLayout {
+  DTypeSet dtypes;  // Of the convolutions to change.
+  bool filter_channels_last = false;
+};
 // Gives convolutions with constant filters the layout that is fastest, and carries that through the
 // ops between them, so that only the first and the last need a transpose.
-Graph PutChannelsLast(Graph graph);
-// Keeps those filters in oneDNN's own layout, and has it add the biases.
+Graph PutChannelsLast(Graph graph, ConvolutionLayout layout);
+
+// These two are for a CPU. Those for a card are in codegen/.
+
+// Keeps constant filters in oneDNN's own layout, and has it add the biases.
 Graph PackFilters(Graph graph, DerivedConstants& derived);
 // Makes one kernel of each set of elementwise ops that has one result.
 Graph FuseElementwise(Graph graph);

@@ -10,15 +10,18 @@
 namespace tessera::internal {
 namespace {
 
-bool IsPackable(const Rewriter& r, const Node& convolution) {
+bool HasConstantFilter(const Rewriter& r, const Node& convolution,
+                       DTypeSet dtypes = {DType::kFloat32}) {
   const Value& filter = r.value(convolution.inputs[1]);
   return convolution.params->As<ConvParams>()->result == ConvPart::kOutput &&
-         filter.is_constant() && filter.dtype == DType::kFloat32;
+         filter.is_constant() && dtypes.contains(filter.dtype);
 }
 
 // Gives each channels-first value after such a convolution a twin that has its channels last.
 class ChannelsLastTwins {
  public:
+  explicit ChannelsLastTwins(ConvolutionLayout layout) : layout_(layout) {}
+
   Tensor Rewrite(Rewriter& r, const Node& node) {
     if (node.Is("Conv")) return OfConvolution(r, node);
     const int rank = r.shape(node.outputs[0]).rank();
@@ -72,11 +75,14 @@ class ChannelsLastTwins {
 
   Tensor OfConvolution(Rewriter& r, const Node& node) {
     ConvParams params = *node.params->As<ConvParams>();
-    if (!IsPackable(r, node) || params.window.channels_last != 0) return {};
+    if (!HasConstantFilter(r, node, layout_.dtypes) || params.window.channels_last != 0) return {};
     params.window.channels_last = 1;
-    params.window.filter_channels_last = 0;
-    const Tensor x = ChannelsLast(r[node.inputs[0]], r.shape(node.inputs[0]).rank());
-    return ChannelsFirst(ConvolutionPart(x, r[node.inputs[1]], params));
+    params.window.filter_channels_last = layout_.filter_channels_last ? 1 : 0;
+    const int rank = r.shape(node.inputs[0]).rank();
+    const Tensor x = ChannelsLast(r[node.inputs[0]], rank);
+    const Tensor filter = r[node.inputs[1]];
+    return ChannelsFirst(ConvolutionPart(
+        x, layout_.filter_channels_last ? MoveAxis(filter, 1, rank - 1) : filter, params));
   }
 
   Tensor OfPooling(Rewriter& r, const Node& node, int rank) {
@@ -90,13 +96,59 @@ class ChannelsLastTwins {
                              : PoolAverages(x, params.window, params.counts_padding));
   }
 
+  const ConvolutionLayout layout_;
   absl::flat_hash_map<const void*, Tensor> twins_;
 };
 
+// (Conv(x, filter) + bias - mean) * factor + offset, where the bias and the offset may be missing.
+Tensor FoldBatchNorm(Rewriter& r, const Node& product) {
+  const auto is_constant = [&](ValueId id) { return r.value(id).is_constant(); };
+  const auto scaled = Operands(&product, is_constant);
+  const Node* difference = scaled ? r.OnlyMadeFor(scaled->second, "Sub") : nullptr;
+  if (difference == nullptr || !is_constant(difference->inputs[1])) return {};
+  const auto biased = Operands(r.OnlyMadeFor(difference->inputs[0], "AddV2"), is_constant);
+  const Node* convolution = r.OnlyMadeFor(biased ? biased->second : difference->inputs[0], "Conv");
+  if (convolution == nullptr || !HasConstantFilter(r, *convolution)) return {};
+  const ConvParams& params = *convolution->params->As<ConvParams>();
+  const Shape images = r.shape(convolution->outputs[0]);
+  if (!RunsAlong(r.shape(scaled->first), images, params.window.channels_last != 0 ? -1 : 1)) {
+    return {};
+  }
+  const Tensor factor = r[scaled->first];
+  const Tensor mean = r[difference->inputs[1]];
+  const Tensor filter =
+      r[convolution->inputs[1]] * AlongAxis(Reshape(factor, {-1}), 0, images.rank());
+  const Tensor shift = (biased ? r[biased->first] - mean : Neg(mean)) * factor;
+  return ConvolutionPart(r[convolution->inputs[0]], filter, params) + shift;
+}
+
+// (Conv(x, filter) + a) + b, for constants a and b.
+Tensor MergeBiases(Rewriter& r, const Node& sum) {
+  const auto is_constant = [&](ValueId id) { return r.value(id).is_constant(); };
+  const auto outer = Operands(&sum, is_constant);
+  const auto inner = outer ? Operands(r.OnlyMadeFor(outer->second, "AddV2"), is_constant) : outer;
+  const Node* convolution = inner ? r.MadeBy(inner->second, "Conv") : nullptr;
+  if (!outer || !inner || convolution == nullptr || !HasConstantFilter(r, *convolution) ||
+      r.shape(outer->first) != r.shape(inner->first)) {
+    return {};
+  }
+  return r[inner->second] + (r[inner->first] + r[outer->first]);
+}
+
 }  // namespace
 
-Graph PutChannelsLast(Graph graph) {
-  ChannelsLastTwins twins;
+Graph FoldBatchNorms(Graph graph, DerivedConstants& derived) {
+  for (const auto& [op, rule] : {std::pair("Mul", &FoldBatchNorm), {"AddV2", &MergeBiases}}) {
+    graph = Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) {
+      return node.Is(op) ? rule(r, node) : Tensor();
+    });
+    graph = FoldConstants(std::move(graph), derived);
+  }
+  return graph;
+}
+
+Graph PutChannelsLast(Graph graph, ConvolutionLayout layout) {
+  ChannelsLastTwins twins(layout);
   return Rewriter::Apply(std::move(graph),
                          [&](Rewriter& r, const Node& node) { return twins.Rewrite(r, node); });
 }
@@ -113,15 +165,13 @@ Graph PackFilters(Graph graph, DerivedConstants& derived) {
     return weights.is_null() ? weights : ConvolvePacked(x, weights, bias, *plan);
   };
   const auto is_ready = [](const Rewriter& r, const Node* node) {
-    return node != nullptr && node->Is("Conv") && IsPackable(r, *node) &&
+    return node != nullptr && node->Is("Conv") && HasConstantFilter(r, *node) &&
            node->params->As<ConvParams>()->window.channels_last != 0;
   };
   graph = Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) -> Tensor {
     if (!node.Is("AddV2") && !node.Is("BiasAdd")) return {};
     const Node* convolution = r.OnlyMadeFor(node.inputs[0], "Conv");
-    const Shape bias = r.shape(node.inputs[1]);
-    const int64_t channels = r.shape(node.inputs[0])[-1];
-    const bool is_bias = bias.rank() > 0 && bias[-1] == channels && bias.num_elements() == channels;
+    const bool is_bias = RunsAlong(r.shape(node.inputs[1]), r.shape(node.inputs[0]), -1);
     return is_bias && is_ready(r, convolution) ? packed(r, *convolution, r[node.inputs[1]])
                                                : Tensor();
   });

@@ -10,15 +10,6 @@
 namespace tessera::internal {
 namespace {
 
-// The operand of a commutative node that `is_wanted`, and then the other.
-std::optional<std::pair<ValueId, ValueId>> Operands(const Node* node,
-                                                    absl::FunctionRef<bool(ValueId)> is_wanted) {
-  for (int i = 0; node != nullptr && i < 2; ++i) {
-    if (is_wanted(node->inputs[i])) return std::pair(node->inputs[i], node->inputs[1 - i]);
-  }
-  return std::nullopt;
-}
-
 // Looks through products with positive numbers, and quotients, and gathers them in `scale`.
 ValueId Unscaled(const Rewriter& r, ValueId id, double& scale) {
   const auto is_factor = [&](ValueId operand) {
@@ -40,7 +31,7 @@ ValueId Unscaled(const Rewriter& r, ValueId id, double& scale) {
 }
 
 // Softmax(query key scale + mask) value
-Tensor RecognizeAttention(Rewriter& r, const Node& last) {
+Tensor RecognizeAttention(Rewriter& r, const Node& last, AttentionFilter is_worthwhile) {
   const ProductParams& outer = *last.params->As<ProductParams>();
   const Node* softmax = r.OnlyMadeFor(last.inputs[0], "Softmax");
   if (softmax == nullptr || outer.transpose_a || outer.transpose_b) return {};
@@ -68,6 +59,7 @@ Tensor RecognizeAttention(Rewriter& r, const Node& last) {
   if (!product->params->As<ProductParams>()->transpose_b) {
     inputs[1] = Transpose(inputs[1], {0, 1, 3, 2});
   }
+  if (!is_worthwhile(inputs[0], inputs[2])) return {};
   if (masked) {
     const Shape mask = r.shape(masked->second);
     if (r.value(masked->second).view().is_host_scalar) return {};
@@ -114,9 +106,9 @@ Tensor RecognizeLayerNorm(Rewriter& r, const Node& last) {
 
 }  // namespace
 
-Graph RecognizeLayers(Graph graph) {
-  return Rewriter::Apply(std::move(graph), [](Rewriter& r, const Node& node) -> Tensor {
-    if (node.Is("BatchMatMulV2")) return RecognizeAttention(r, node);
+Graph RecognizeLayers(Graph graph, AttentionFilter is_worthwhile) {
+  return Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) -> Tensor {
+    if (node.Is("BatchMatMulV2")) return RecognizeAttention(r, node, is_worthwhile);
     if (node.Is("AddV2")) return RecognizeLayerNorm(r, node);
     return {};
   });

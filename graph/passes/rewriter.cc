@@ -109,11 +109,33 @@ std::optional<double> Rewriter::Number(ValueId id) const {
     return std::nullopt;
   }
   const TensorView& view = ViewOf(constant);
-  if (!view.is_host_scalar && !DeviceOf(constant)->properties().synchronous) return std::nullopt;
+  alignas(double) char bytes[sizeof(double)] = {};
+  if (view.is_host_scalar) {
+    std::memcpy(bytes, view.data, view.bytes());
+  } else if (!FaultsOf(constant).empty() ||
+             !DeviceOf(constant)->stream().CopyToHost(bytes, view.data, view.bytes()).ok()) {
+    return std::nullopt;
+  }
   std::optional<double> number;
-  VisitDType<kFloatingTypes>(
-      view.dtype, [&]<typename T>(T) { number = static_cast<ComputeType<T>>(*view.as<T>()); });
+  VisitDType<kFloatingTypes>(view.dtype, [&]<typename T>(T element) {
+    std::memcpy(&element, bytes, sizeof(T));
+    number = static_cast<ComputeType<T>>(element);
+  });
   return number;
+}
+
+std::optional<std::pair<ValueId, ValueId>> Operands(const Node* node,
+                                                    absl::FunctionRef<bool(ValueId)> is_wanted) {
+  for (int i = 0; node != nullptr && i < 2; ++i) {
+    if (is_wanted(node->inputs[i])) return std::pair(node->inputs[i], node->inputs[1 - i]);
+  }
+  return std::nullopt;
+}
+
+bool RunsAlong(const Shape& shape, const Shape& whole, int axis) {
+  const int from_end = axis < 0 ? axis : axis - whole.rank();
+  return shape.rank() >= -from_end && shape.rank() <= whole.rank() &&
+         shape[from_end] == whole[from_end] && shape.num_elements() == whole[from_end];
 }
 
 }  // namespace tessera::internal

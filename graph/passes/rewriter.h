@@ -22,6 +22,8 @@ class Rewriter final : private Recorder {
 
   // The constant, or else a symbol.
   Tensor operator[](ValueId id);
+  // For its values. It has no nodes meanwhile.
+  const Graph& graph() const { return graph_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }
   Shape shape(ValueId id) const { return value(id).shape; }
   bool MayFail(const Node& node) const { return graph_.MayFail(node); }
@@ -30,7 +32,7 @@ class Rewriter final : private Recorder {
   const Node* MadeBy(ValueId id, std::string_view op) const;
   // The same, if nothing else reads the value, so that replacing its reader saves that node.
   const Node* OnlyMadeFor(ValueId id, std::string_view op) const;
-  // The value of a constant with one floating element.
+  // The value of a constant with one floating element. On a card, that waits for the slice.
   std::optional<double> Number(ValueId id) const;
 
  private:
@@ -51,6 +53,13 @@ class Rewriter final : private Recorder {
   absl::flat_hash_map<ValueId, Tensor> tensors_;
   absl::flat_hash_map<const void*, ValueId> ids_;
 };
+
+// The operand of a commutative node that `is_wanted`, and then the other. The node may be null.
+std::optional<std::pair<ValueId, ValueId>> Operands(const Node* node,
+                                                    absl::FunctionRef<bool(ValueId)> is_wanted);
+
+// Whether a tensor of this shape has one element for each position along an axis of `whole`.
+bool RunsAlong(const Shape& shape, const Shape& whole, int axis);
 
 // An attr of a built-in op's node.
 template <typename T>

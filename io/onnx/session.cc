@@ -13,6 +13,7 @@ namespace tessera::internal::onnx {
 namespace {
 
 constexpr size_t kMostSignatures = 16;
+constexpr int64_t kMostTracesInARow = 3;
 // A step that would take more than this to fold runs on the model's device.
 constexpr int64_t kFoldingBytes = int64_t{4} << 20;
 
@@ -101,9 +102,9 @@ absl::StatusOr<Session::Tensors> Session::CheckInputs(const OnnxModel::Tensors& 
 absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
   const OnDevice on_its_device(device_.get());
   TESSERA_ASSIGN_OR_RETURN(const Tensors inputs, CheckInputs(given));
-  std::string signature = SignatureOf(inputs);
+  const std::string signature = SignatureOf(inputs);
   // The caller's own trace or tape is to see each op.
-  if (this_thread.recorder == nullptr && IsTraceable(signature)) {
+  if (this_thread.recorder == nullptr && ShouldReplay(signature)) {
     Tensors outputs = replay_(inputs);
     const auto failed = std::ranges::find_if(outputs, IsFailed);
     if (failed == outputs.end()) return outputs;
@@ -112,7 +113,7 @@ absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
   }
   Interpreter interpreter(program_, *device_, *host_, narrow_);
   TESSERA_ASSIGN_OR_RETURN(Tensors outputs, interpreter.Run(inputs));
-  if (!interpreter.has_read_the_device()) NoteTraceable(std::move(signature));
+  if (interpreter.has_read_the_device()) NoteUntraceable(signature);
   return outputs;
 }
 
@@ -122,19 +123,23 @@ Session::Tensors Session::Trace(const Tensors& inputs) const {
   return Tensors(outputs_.size(), FailedTensor(device_.get(), outputs.status()));
 }
 
-bool Session::IsTraceable(const std::string& signature) {
+bool Session::ShouldReplay(const std::string& signature) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::ranges::find(traceable_, signature);
-  if (found == traceable_.end()) return false;
-  traceable_.splice(traceable_.begin(), traceable_, found);
-  return true;
+  const auto found = std::ranges::find(known_, signature, &KnownCall::signature);
+  if (found == known_.end()) {
+    known_.push_front({signature});
+    if (known_.size() > kMostSignatures) known_.pop_back();
+    return ++new_in_a_row_ <= kMostTracesInARow;
+  }
+  known_.splice(known_.begin(), known_, found);
+  new_in_a_row_ = 0;
+  return found->is_traceable;
 }
 
-void Session::NoteTraceable(std::string signature) {
+void Session::NoteUntraceable(const std::string& signature) {
   const std::lock_guard lock(mutex_);
-  traceable_.remove(signature);
-  traceable_.push_front(std::move(signature));
-  if (traceable_.size() > kMostSignatures) traceable_.pop_back();
+  const auto found = std::ranges::find(known_, signature, &KnownCall::signature);
+  if (found != known_.end()) found->is_traceable = false;
 }
 
 }  // namespace tessera::internal::onnx

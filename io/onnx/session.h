@@ -9,8 +9,8 @@
 
 namespace tessera::internal::onnx {
 
-// What an OnnxModel holds. The first call with some shapes is interpreted. A later one is traced
-// and from then on replayed, so shapes that never return, as of a growing cache, cost no trace.
+// What an OnnxModel holds. A call with new shapes is traced, and from then on replayed. But where
+// call after call has new shapes, as with a growing cache, those are interpreted until they return.
 class Session {
  public:
   static absl::StatusOr<std::shared_ptr<Session>> Load(const std::string& path, DeviceRef device,
@@ -26,13 +26,17 @@ class Session {
 
  private:
   using Tensors = std::vector<Tensor>;
+  struct KnownCall {
+    std::string signature;
+    bool is_traceable = true;  // False if a shape within the model depends on the inputs' values.
+  };
 
   absl::Status StartHost();
   absl::StatusOr<Tensors> CheckInputs(const OnnxModel::Tensors& given) const;
   Tensors Trace(const Tensors& inputs) const;
-  // Whether a call like this has been noted. It then counts as the most recent.
-  bool IsTraceable(const std::string& signature);
-  void NoteTraceable(std::string signature);
+  // It then counts as the most recent call.
+  bool ShouldReplay(const std::string& signature);
+  void NoteUntraceable(const std::string& signature);
 
   const Program program_;
   const DeviceRef device_;
@@ -43,7 +47,8 @@ class Session {
   DeviceRef host_;
   const Function<Tensors(const Tensors&)> replay_;
   ForkSafeMutex mutex_;
-  std::list<std::string> traceable_ ABSL_GUARDED_BY(mutex_);  // The most recent first.
+  std::list<KnownCall> known_ ABSL_GUARDED_BY(mutex_);  // The most recent first.
+  int64_t new_in_a_row_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace tessera::internal::onnx

@@ -110,7 +110,8 @@ __global__ void __launch_bounds__(kBlock)
     for (int i = 0; i < kColumnsOfLane; ++i) {
       const int64_t column = first_column + i * kWarp;
       if (query >= a.query_count || column >= a.value_width) continue;
-      head.results[query * a.value_width + column] = T(total == 0 ? F(0) : sums[q][i] / total);
+      const bool gives_zero = total == 0 && !a.p.hidden_rows_are_nan;
+      head.results[query * a.value_width + column] = T(gives_zero ? F(0) : sums[q][i] / total);
     }
   }
 }

@@ -18,7 +18,7 @@ struct AttentionParams {
   int64_t query_offset = 0;
   bool has_mask = false;
   bool has_lengths = false;
-  // For a CPU: a query that sees no key gives NaN, as a softmax of its scores would.
+  // A query that sees no key gives NaN, as a softmax of its scores would.
   bool hidden_rows_are_nan = false;
 };
 

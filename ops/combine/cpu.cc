@@ -59,7 +59,8 @@ HWY_NOINLINE void CombineRange(Views inputs, Views outputs, int64_t divisor, int
 }
 
 void CombineOnTarget(const CombineRule& rule, const KernelContext& c) {
-  const int64_t size = c.output().size();
+  int64_t size = 0;
+  for (const TensorView* output : c.outputs) size = std::max(size, output->size());
   const int64_t grain = 1 + 4 * kGrain / 64 / (std::ssize(c.inputs) + std::ssize(c.outputs));
   const size_t inputs = c.inputs.size() / rule.parts;
   const size_t outputs = c.outputs.size() / rule.parts;
@@ -69,7 +70,7 @@ void CombineOnTarget(const CombineRule& rule, const KernelContext& c) {
         for (int part = 0; part < rule.parts; ++part) {
           CombineRange<T, Reducer>(c.inputs.subspan(part * inputs, inputs),
                                    c.outputs.subspan(part * outputs, outputs), rule.divisor,
-                                   begin * 64, std::min(size, end * 64));
+                                   begin * 64, std::min(c.output(part * outputs).size(), end * 64));
         }
       });
     });

@@ -9,7 +9,8 @@ template <int kCapacity>
 struct Members {
   const void* inputs[kCapacity];
   void* outputs[kCapacity];
-  int input_count;  // For each part.
+  int64_t sizes[kCapacity <= kMaxUnevenCombined ? kCapacity : 1];  // Of each part, or of all.
+  int input_count;                                                 // For each part.
   int output_count;
 };
 
@@ -18,10 +19,10 @@ constexpr int kWidth = 16 / std::max(sizeof(T), size_t{2});
 
 template <typename T, int kCapacity>
 __global__ void __launch_bounds__(kBlock)
-    CombineKernel(const __grid_constant__ Members<kCapacity> members, CombineRule rule,
-                  int64_t size, int width) {
+    CombineKernel(const __grid_constant__ Members<kCapacity> members, CombineRule rule, int width) {
   using P = Pack<T, kWidth<T>>;
   constexpr int kInFlight = kCapacity < 4 ? kCapacity : 4;
+  const int64_t size = members.sizes[kCapacity <= kMaxUnevenCombined ? blockIdx.y : 0];
   const int64_t first = ThreadIndex() * width;
   if (first >= size) return;
   const int count = static_cast<int>(min(int64_t{width}, size - first));
@@ -73,11 +74,15 @@ absl::Status LaunchCombine(const CombineRule& rule, const KernelContext& c) {
     aligned = aligned && Pack<T, kWidth<T>>::Fits(output->data);
   }
   const int width = aligned ? kWidth<T> : 1;
-  const int64_t size = c.output().size();
   members.input_count /= rule.parts;
   members.output_count /= rule.parts;
+  int64_t size = 0;
+  for (int part = 0; part < std::min<int>(rule.parts, std::size(members.sizes)); ++part) {
+    members.sizes[part] = c.output(part * members.output_count).size();
+    size = std::max(size, members.sizes[part]);
+  }
   return Launch<CombineKernel<T, kCapacity>>(
-      c, {DivideUp(DivideUp(size, width), kBlock), rule.parts}, kBlock, members, rule, size, width);
+      c, {DivideUp(DivideUp(size, width), kBlock), rule.parts}, kBlock, members, rule, width);
 }
 
 }  // namespace
@@ -86,9 +91,9 @@ absl::Status Combine(Target, const CombineRule& rule, const KernelContext& c) {
   const size_t members = std::max(c.inputs.size(), c.outputs.size());
   absl::Status status;
   VisitDType<kArithmeticTypes>(c.output().dtype, [&]<typename T>(T) {
-    status = members <= 2    ? LaunchCombine<T, 2>(rule, c)
-             : members <= 64 ? LaunchCombine<T, 64>(rule, c)
-                             : LaunchCombine<T, kMaxCombined>(rule, c);
+    status = members <= 2                    ? LaunchCombine<T, 2>(rule, c)
+             : members <= kMaxUnevenCombined ? LaunchCombine<T, kMaxUnevenCombined>(rule, c)
+                                             : LaunchCombine<T, kMaxCombined>(rule, c);
   });
   return status;
 }

@@ -8,6 +8,7 @@ namespace tessera::internal {
 
 // The most inputs or outputs of one call.
 inline constexpr int kMaxCombined = 1024;
+inline constexpr int kMaxUnevenCombined = 64;
 
 struct CombineRule {
   // Calls `visit` with the reducer.
@@ -21,7 +22,8 @@ struct CombineRule {
 
   Reduction merge = Reduction::kSum;
   int64_t divisor = 1;
-  // The inputs and the outputs fall into this many equal, independent lists.
+  // The inputs and the outputs fall into this many equally long, independent lists. With at most
+  // kMaxUnevenCombined inputs and outputs, each list's tensors may have a size of their own.
   int parts = 1;
 };
 

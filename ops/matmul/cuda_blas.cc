@@ -63,7 +63,7 @@ struct Problem {
   DType dtype;
   uint8_t flags;
 
-  enum Flag : uint8_t { kTransposeA = 1, kTransposeB = 2, kTf32 = 4 };
+  enum Flag : uint8_t { kTransposeA = 1, kTransposeB = 2, kTf32 = 4, kBias = 8 };
   bool transpose_a() const { return (flags & kTransposeA) != 0; }
   bool transpose_b() const { return (flags & kTransposeB) != 0; }
   bool tf32() const { return (flags & kTf32) != 0; }
@@ -113,6 +113,11 @@ absl::Status DescribeOperation(const Problem& p, cublasLtMatmulDescOpaque_t& ope
       {CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, p.sm_count}};
   for (const auto& [attribute, value] : settings) {
     TESSERA_LT(cublasLtMatmulDescSetAttribute, &operation, attribute, &value, sizeof(value));
+  }
+  if ((p.flags & Problem::kBias) != 0) {
+    const cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    TESSERA_LT(cublasLtMatmulDescSetAttribute, &operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue,
+               sizeof(epilogue));
   }
   return absl::OkStatus();
 }
@@ -176,6 +181,18 @@ absl::Status ForEachCall(const Product& p, const KernelContext& c, const Visitor
   return absl::OkStatus();
 }
 
+// The inputs of a MatMulAdd beyond its factors. Each may be null.
+struct Addends {
+  explicit Addends(const KernelContext& c) {
+    for (const TensorView* input : c.inputs.subspan(2)) {
+      (input->shape.rank() == 1 ? bias : residual) = input->data;
+    }
+  }
+
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+};
+
 }  // namespace
 
 PlanOr PrepareMatMul(Target, const ProductParams& params, const KernelContext& c,
@@ -183,7 +200,8 @@ PlanOr PrepareMatMul(Target, const ProductParams& params, const KernelContext& c
   const Product p(params, c);
   const DType dtype = c.output().dtype;
   if (!p.SuitsBlas(dtype)) return nullptr;
-  uintptr_t addresses = 256;
+  const Addends addends(c);
+  uintptr_t addresses = 256 | uintptr_t(addends.bias) | uintptr_t(addends.residual);
   TESSERA_RETURN_IF_ERROR(ForEachCall(p, c, [&](const char* a, const char* b, const char* out) {
     addresses |= uintptr_t(a) | uintptr_t(b) | uintptr_t(out);
     return absl::OkStatus();
@@ -201,6 +219,7 @@ PlanOr PrepareMatMul(Target, const ProductParams& params, const KernelContext& c
                      .flags = 0};
   if (p.transpose_a) problem.flags |= Problem::kTransposeA;
   if (p.transpose_b) problem.flags |= Problem::kTransposeB;
+  if (addends.bias != nullptr) problem.flags |= Problem::kBias;
   if (dtype == DType::kFloat32 && params.allow_tf32) problem.flags |= Problem::kTf32;
   return plans.Get(problem, [&] { return MakePlan(problem, *plans.backend().cuda_interop()); });
 }
@@ -224,9 +243,17 @@ absl::Status MatMul(Target, const ProductParams& params, const KernelContext& c)
   constexpr float kOne = 1;
   const bool wide = c.output().dtype == DType::kFloat64;
   const void* one = wide ? static_cast<const void*>(&kWideOne) : &kOne;
+  const Addends addends(c);
+  cublasLtMatmulDescOpaque_t operation = plan->operation;
+  if (addends.bias != nullptr) {
+    TESSERA_LT(cublasLtMatmulDescSetAttribute, &operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+               static_cast<const void*>(&addends.bias), sizeof(addends.bias));
+  }
+  const bool adds = addends.residual != nullptr;
   TESSERA_RETURN_IF_ERROR(ForEachCall(p, c, [&](const char* a, const char* b, char* out) {
-    TESSERA_LT(cublasLtMatmul, plan->handle, &plan->operation, one, b, &plan->b, a, &plan->a,
-               &kZero, out, &plan->c, out, &plan->c, &plan->algorithm, c.scratch, c.scratch_bytes,
+    TESSERA_LT(cublasLtMatmul, plan->handle, &operation, one, b, &plan->b, a, &plan->a,
+               adds ? one : &kZero, adds ? addends.residual : out, &plan->c, out, &plan->c,
+               &plan->algorithm, c.scratch, c.scratch_bytes,
                static_cast<cudaStream_t>(c.cuda.stream));
     return absl::OkStatus();
   }));

@@ -1,3 +1,5 @@
+#include "tessera/ops/matmul/ops.h"
+
 #include <numeric>
 
 #include "tessera/ops/define.h"
@@ -101,7 +103,30 @@ struct MatMulOp : BatchMatMulOp {
   }
 };
 
+// After the factors, it takes a bias of rank 1, a residual of the result's shape, or both.
+struct MatMulAddOp : BuiltInOp {
+  using Params = ProductParams;
+  static constexpr OpDef kDef = {
+      .name = "MatMulAdd", .min_inputs = 3, .max_inputs = 4, .dtypes = kFloatingTypes};
+
+  static absl::Status Infer(ShapeContext& c, const Params& p) { return BatchMatMulOp::Infer(c, p); }
+  static PlanOr Prepare(auto target, const KernelContext& c, const Params& p, KernelPlans& plans) {
+    return PrepareMatMul(target, p, c, plans);
+  }
+  static size_t Scratch(auto target, const KernelContext& c, const Params& p) {
+    return MatMulScratch(target, p, c);
+  }
+  static absl::Status Run(std::same_as<cuda::Target> auto target, const KernelContext& c,
+                          const Params& p) {
+    return MatMul(target, p, c);
+  }
+};
+
 }  // namespace
+
+Tensor MatMulAdd(Inputs inputs, const ProductParams& params) {
+  return Call<MatMulAddOp>(inputs, params);
+}
 
 OpDefs ProductOps() { return {&kOp<MatMulOp>, &kOp<BatchMatMulOp>}; }
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "tessera/ops/rows/layer_norm.h"
 #include "tessera/ops/support/targets.h"
 
 namespace tessera::internal {
@@ -17,20 +18,6 @@ struct RowRule {
 // A sum of exponentials below this is 1, for the row's maximum, plus a rest whose digits that has
 // swallowed. The rest is then summed again by itself, since the logarithm of the sum depends on it.
 inline constexpr float kDominatedSum = 1.01F;
-
-// LayerNorm subtracts a row's first element before it takes the mean, which keeps the digits of a
-// row far from 0, and makes a constant row exactly 0. If the squares then overflow or underflow,
-// it starts again on the row times this power of two. Otherwise this is 1.
-template <typename F>
-TESSERA_HOST_DEVICE F LayerNormRescale(F variance_plus_epsilon, F first) {
-  if constexpr (sizeof(F) == sizeof(float)) {
-    if (!std::isfinite(variance_plus_epsilon)) return 0x1p-80F;
-    return variance_plus_epsilon < 0x1p-100F && std::abs(first) < 0x1p-20F ? 0x1p90F : 1;
-  } else {
-    if (!std::isfinite(variance_plus_epsilon)) return 0x1p-600;
-    return variance_plus_epsilon < 0x1p-900 && std::abs(first) < 0x1p-300 ? 0x1p700 : 1;
-  }
-}
 
 namespace cpu {
 absl::Status Rows(Target, RowRule rule, const KernelContext& context);

@@ -83,7 +83,7 @@ for page in [tree / "README.md", *sorted(tree.glob("docs/*.md"))]:
     ):
         print(page.name, language, flush=True)
         # tests/package/git_dependency.sh builds with the first, and tests/python runs the second.
-        if (page.name, language) not in [("embedding.md", "starlark"), ("python.md", "python")]:
+        if (page.name, language) != ("embedding.md", "starlark") and language != "python":
             checks[language](code)
             seen.add(language)
 assert seen == set(checks)

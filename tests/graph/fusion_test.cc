@@ -4,8 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "tessera/autodiff/tracer.h"
-#include "tessera/nn.h"
+#include "tessera/tests/graph/fusion_cases.h"
 #include "tessera/tests/support/device_test.h"
 
 namespace tessera::internal {
@@ -25,15 +24,9 @@ class Fusion : public testing::Test {
   // The kernels that are left, after checking the results.
   std::vector<std::string_view> KernelsOf(const Body& body, const Tensor& x) {
     ExpectAsEager(body, x, 1e-4);
-    Graph graph = [&] {
-      Tracer tracer;
-      const Tensor result = body(tracer.AddArgument(x));
-      Tensor failed;
-      return std::move(tracer.Finish({result}, failed)->graph);
-    }();
     DerivedConstants derived(*DeviceOf(x), GiB(1));
     std::vector<std::string_view> names;
-    for (const Node& node : FuseForCpu(std::move(graph), derived).nodes) {
+    for (const Node& node : FuseForCpu(TraceOf(body, x), derived).nodes) {
       if (!node.is_view()) names.push_back(node.op->name);
     }
     return names;
@@ -91,6 +84,19 @@ TEST_F(Fusion, ConvolutionsKeepOneLayoutBetweenThem) {
   EXPECT_THAT(KernelsOf(body, Normal({2, 3, 8, 6})),
               testing::ElementsAre("Transpose", "PackedConv", "Relu", "MaxPool", "PackedConv",
                                    "Fused", "Mean"));
+}
+
+TEST_F(Fusion, ABatchNormIsFoldedIntoItsConvolution) {
+  const Tensor filter = Normal({8, 3, 3, 3});
+  const Tensor bias = Normal({8, 1, 1});
+  const ChannelMoments moments = {Normal({8}), Exp(Normal({8}))};
+  const Tensor scale = Normal({8});
+  const auto body = [&](const Tensor& x) {
+    const Tensor y = Conv(x, filter, {.channels_first = true}) + bias;
+    return BatchNorm(y, moments, scale, moments.mean, {.channels_first = true});
+  };
+  EXPECT_THAT(KernelsOf(body, Normal({2, 3, 8, 6})),
+              testing::ElementsAre("Transpose", "PackedConv", "Transpose"));
 }
 
 TEST_F(Fusion, ShapesSharePackedFiltersWhichGiveWayToOtherTensors) {

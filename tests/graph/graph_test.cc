@@ -38,7 +38,7 @@ class Graphs : public testing::Test {
       body(x);
       return Tensors();
     });
-    const MemoryPlan plan = Plan(graph, {.fixed_addresses = true, .fails_late = fails_late});
+    const MemoryPlan plan = Plan(graph, {.keeps_states_in_place = true, .fails_late = fails_late});
     return plan.storage[graph.states[0].after].kind == Kind::kState;
   }
 
@@ -111,7 +111,7 @@ TEST_F(Graphs, AChainNeedsOneBuffer) {
   });
   EXPECT_EQ(Plan(graph).arena_bytes, kBytes);
   EXPECT_EQ(Plan(graph).storage[graph.outputs[0]].kind, Kind::kResult);
-  EXPECT_EQ(Plan(graph, {.fixed_addresses = true}).arena_bytes, kBytes);
+  EXPECT_EQ(Plan(graph, {.keeps_states_in_place = true}).arena_bytes, kBytes);
 }
 
 TEST_F(Graphs, AValueKeepsItsMemoryUntilTheLastUseOfAnyView) {

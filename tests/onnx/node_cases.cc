@@ -4,8 +4,9 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
-#include <set>
+#include <thread>
 
+#include "tessera/autodiff/tape.h"
 #include "tessera/base/status.h"
 #include "tessera/io/onnx/model_file.h"
 #include "tessera/ops/math.h"
@@ -62,6 +63,9 @@ absl::Status RunCase(Context& context, const std::string& device_name, const fs:
     TESSERA_ASSIGN_OR_RETURN(inputs[model.inputs()[i].name], read("input", i));
   }
   for (int call = 0; call < 3; ++call) {
+    // Under a tape, the model is interpreted.
+    std::optional<GradientTape> tape;
+    if (call == 0) tape.emplace();
     const OnnxModel::Tensors outputs = model(inputs);
     for (size_t i = 0; i < model.outputs().size(); ++i) {
       const std::string& name = model.outputs()[i].name;
@@ -73,20 +77,38 @@ absl::Status RunCase(Context& context, const std::string& device_name, const fs:
   return context.Sync();
 }
 
+// On a card most of the time goes to compiling, so there is a thread for each core.
+std::vector<absl::Status> RunInParallel(const std::string& device,
+                                        const std::vector<fs::path>& folders) {
+  std::vector<absl::Status> statuses(folders.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    const std::unique_ptr<Context> context = Context::FromEnvironment().value();
+    for (size_t i = next++; i < folders.size(); i = next++)
+      statuses[i] = RunCase(*context, device, folders[i]);
+  };
+  std::vector<std::jthread> threads(std::max(1U, std::thread::hardware_concurrency()));
+  for (std::jthread& thread : threads) thread = std::jthread(work);
+  threads.clear();
+  return statuses;
+}
+
 int RunAll(const std::string& device, const fs::path& root) {
-  const std::unique_ptr<Context> context = Context::FromEnvironment().value();
+  std::vector<fs::path> folders(fs::directory_iterator(root), {});
+  std::ranges::sort(folders);
+  const std::vector<absl::Status> statuses = RunInParallel(device, folders);
   int passed = 0;
   int refused = 0;
   int failed = 0;
-  for (const fs::path& folder : std::set<fs::path>(fs::directory_iterator(root), {})) {
-    const absl::Status status = RunCase(*context, device, folder);
+  for (size_t i = 0; i < folders.size(); ++i) {
+    const absl::Status& status = statuses[i];
     if (status.ok()) {
       ++passed;
     } else if (absl::IsUnimplemented(status)) {
       ++refused;
     } else {
       ++failed;
-      std::cout << folder.filename().string() << ": " << status.message() << "\n";
+      std::cout << folders[i].filename().string() << ": " << status.message() << "\n";
     }
   }
   std::cout << passed << " passed, " << refused << " refused, " << failed << " failed\n";

@@ -179,7 +179,7 @@ print(total.value >> 20)"""
     assert run(program, LD_LIBRARY_PATH="tests/fake_driver", CUDA_VISIBLE_DEVICES="0") == "8\n"
 
 
-MANUAL = Path("docs/python.md").read_text()
+MANUAL = "".join(page.read_text() for page in sorted(Path("docs").glob("*.md")))
 
 
 @pytest.mark.parametrize(

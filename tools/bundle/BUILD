@@ -4,6 +4,7 @@ load("//tools/rules:cuda.bzl", "requires_cuda")
 CONTENTS = [
     "run",
     "//benchmarks:gpu",
+    "//benchmarks:real_models",
     "//benchmarks:scripts",
     "//benchmarks:training",
     "//:dist",
@@ -12,6 +13,7 @@ CONTENTS = [
     "//examples:noisy_neighbor",
     "//examples:fashion_mnist",
     "//examples:main_job",
+    "//examples:python/generate_text.py",
     "//examples:python/gpu_slices.py",
     "//examples:serve_models",
     "//examples:thrust_in_slice",

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <thread>
 
 #include "tessera/autodiff/tracer.h"
 #include "tessera/autodiff/variable_state.h"
 #include "tessera/collective/group_state.h"
 #include "tessera/ops/ops.h"
+#include "tessera/runtime/runtime.h"
 #include "tessera/train/model/host_copy.h"
 #include "tessera/train/optimizer/optimizer_state.h"
 #include "tessera/train/strategy/bucket_reducer.h"
@@ -78,6 +80,12 @@ absl::Status MoveGeneratorsHome(StrategyState& s) {
   return status;
 }
 
+// Replicas on cards meet three times in a step, and waking a thread can take as long as the step.
+void SpinUntil(const StrategyState& s, absl::FunctionRef<bool()> condition) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  while (s.spins && !condition() && std::chrono::steady_clock::now() < end) __builtin_ia32_pause();
+}
+
 absl::Status AwaitUpdate(const Parameter& parameter) {
   return StateOf(parameter.variable())->AwaitUpdates();
 }
@@ -95,6 +103,10 @@ absl::Status RunReplica(const StrategyState& s, const Replica& replica,
   // A traced step returns with its update pending. Waiting here brings out its failure, and keeps
   // the next one from being deferred.
   const bool was_ok = status.ok();
+  if (!s.trained.empty()) {
+    const Tensor latest = StateOf(s.trained[0].variable())->Snapshot();
+    SpinUntil(s, [&] { return !IsPending(latest); });
+  }
   for (const Parameter& parameter : s.trained) status.Update(AwaitUpdate(parameter));
   for (const Optimizer& optimizer : s.optimizers) {
     for (const NamedParameter& slot : StateOf(optimizer)->slots)
@@ -132,7 +144,7 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
   if (s.needs_repair) TESSERA_RETURN_IF_ERROR(Repair(s));
   std::mutex mutex;
   std::condition_variable finished;
-  size_t running = replicas.size();
+  std::atomic<size_t> running = replicas.size();
   absl::Status cause;
   const auto run = [&](size_t i) {
     const absl::Status status = RunReplica(s, replicas[i], step);
@@ -141,8 +153,16 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
     if (!status.ok() && (cause.ok() || absl::IsAborted(cause))) cause = status;
     if (--running == 0) finished.notify_one();
   };
-  for (size_t i = 1; i < replicas.size(); ++i) s.threads[i - 1].Post([&run, i] { run(i); });
+  const int64_t this_run = s.runs + 1;
+  for (size_t i = 1; i < replicas.size(); ++i) {
+    s.threads[i - 1].Post([&s, &run, i, this_run] {
+      run(i);
+      SpinUntil(s, [&] { return s.runs > this_run; });
+    });
+  }
+  s.runs = this_run;
   run(0);
+  SpinUntil(s, [&] { return running == 0; });
   std::unique_lock lock(mutex);
   finished.wait(lock, [&] { return running == 0; });
   return cause;
@@ -193,6 +213,10 @@ absl::StatusOr<std::unique_ptr<Strategy>> Strategy::Create(Context& context,
   TESSERA_ASSIGN_OR_RETURN(s.precision, Precision::Parse(options.precision));
   TESSERA_ASSIGN_OR_RETURN(s.layout, internal::ChooseLayout(context, options));
   s.threads.resize(s.layout.devices.size() - 1);
+  TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef root,
+                           internal::FindDevice(context, s.layout.devices[0]));
+  s.spins = root->backend().cuda_interop() != nullptr &&
+            2 * s.layout.devices.size() <= std::thread::hardware_concurrency();
   return strategy;
 }
 

@@ -62,6 +62,9 @@ struct StrategyState {
   // All that the optimizers hold, one after another.
   std::vector<Parameter> trained;
   std::vector<size_t> bucket_begins;
+  // Whether the replicas' threads spin for a moment before they sleep. See SpinUntil.
+  bool spins = false;
+  std::atomic<int64_t> runs = 0;
   // For each replica but the first, which runs on the caller's.
   std::deque<TaskQueue> threads;
 };

@@ -254,8 +254,7 @@ ContextHandle::~ContextHandle() {
 
 void BindContexts(nb::module_& module) {
   nb::class_<ContextHandle> type(module, "Context");
-  type.def_static("from_environment",
-                  [] {
+  type.def_static("from_environment", [] {
     EnableGuestsWhereThereIsADriver();
     return new ContextHandle{Checked(Context::FromEnvironment())};
   });
