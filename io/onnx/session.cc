@@ -120,7 +120,9 @@ absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
 Session::Tensors Session::Trace(const Tensors& inputs) const {
   absl::StatusOr<Tensors> outputs = Interpreter(program_, *device_, *host_, narrow_).Run(inputs);
   if (outputs.ok()) return *std::move(outputs);
-  return Tensors(outputs_.size(), FailedTensor(device_.get(), outputs.status()));
+  // Run interprets the call next, and reports what that finds. So Sync need not know of this error.
+  const auto failure = std::make_shared<Failure>(outputs.status());
+  return Tensors(outputs_.size(), FailedTensor(device_.get(), failure));
 }
 
 bool Session::ShouldReplay(const std::string& signature) {

@@ -60,7 +60,7 @@ TEST_P(Functions, AReplayDoesNotDispatchAndWhatItKeepsCounts) {
   EXPECT_EQ(placed, 0);
   EXPECT_EQ(Values(y).back() + Values(passed)[0] + number, 28);
   chain.Clear();
-  EXPECT_EQ(Bytes(), before + MiB(1) + (on_cpu() ? 0 : 256));
+  EXPECT_EQ(Bytes(), before + MiB(1));
   const Function too_large([](const Tensor& x) { return Sum(BroadcastTo(x, {1 << 25})); });
   EXPECT_FAILS(too_large(xs[1]), kResourceExhausted, "BroadcastTo asked for 128 MiB");
 }

@@ -1,5 +1,5 @@
-// Usage: node_cases DEVICE FOLDER. Runs ONNX's own operator cases, each as a model's first call,
-// as its trace and as a replay. A case must give the right result, or be refused as unimplemented.
+// Usage: node_cases DEVICE FOLDER. Runs ONNX's own operator cases, each interpreted, as its trace
+// and as a replay. A case must give the right result, or be refused as unimplemented.
 #include <cmath>
 #include <filesystem>
 #include <fstream>

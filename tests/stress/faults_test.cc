@@ -31,7 +31,9 @@ class Steps {
     return status;
   }
 
+  // Without the graphs' arena, which grows once their arguments have changed places.
   std::vector<int64_t> BytesInUse() const {
+    EXPECT_OK(context_.Trim());
     std::vector<int64_t> bytes;
     for (const std::string& device : strategy_->devices())
       bytes.push_back(context_.GetMemoryInfo(device)->current_bytes);
