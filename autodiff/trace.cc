@@ -116,7 +116,11 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
     }
     if (*ran) return nullptr;
   }
-  const bool uses_segments = segmented_ != nullptr && this_thread.recorder == nullptr;
+  // In a segment, ops would wait for a pending tensor that they do not depend on.
+  const bool uses_segments =
+      segmented_ != nullptr && this_thread.recorder == nullptr &&
+      std::ranges::none_of(arguments, IsPending) &&
+      std::ranges::none_of(states, [](const Tensor* state) { return IsPending(*state); });
   return InterpretAndUpdate(uses_segments ? *segmented_ : *graph_, arguments, variables, states,
                             outputs);
 }

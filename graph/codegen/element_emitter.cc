@@ -1,6 +1,7 @@
 #include "tessera/graph/codegen/element_emitter.h"
 
 #include <algorithm>
+#include <cfloat>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -173,7 +174,7 @@ std::string ElementEmitter::OverRow(const Node& node, const RowForm& form, const
     const std::string scale = PackOf(node.inputs[1], columns);
     const std::string offset = PackOf(node.inputs[2], columns);
     absl::StrAppendFormat(&call, ", %s, %s, %s, %a", scale, offset, SizeText(form.length),
-                          AttrOf<double>(node, "epsilon"));
+                          std::min(AttrOf<double>(node, "epsilon"), DBL_MAX));
   }
   const std::string row = code_.Compute(call + ")");
   for (size_t i = 0; i < own.size(); ++i) {

@@ -333,7 +333,7 @@ class GroupFinder {
     }
   }
 
-  // A thread of a row holds up to 16 elements of each value.
+  // A thread of a row holds up to 32 elements of each value.
   bool CanTakeRowOp(const Reader& reader, const RowForm& form) const {
     const FusionGroup& group = reader.candidate->group;
     const bool has_its_rows = (IsPlain(group) || group.row_length == form.length) &&
@@ -374,8 +374,9 @@ class GroupFinder {
   // Whether all that the group does is to put the heads of the value side by side.
   bool OnlyMovesHeads(const Reader& reader, ValueId id) const {
     const FusionGroup& group = reader.candidate->group;
+    if (!IsPlain(group) || group.computed.size() != 1) return false;
     const Node& node = *group.computed.begin()->second;
-    if (group.computed.size() != 1 || !node.Is("Transpose") || node.inputs[0] != id) return false;
+    if (!node.Is("Transpose") || node.inputs[0] != id) return false;
     return AxisFromStart(AttrOf<Ints>(node, "perm").back(), 4) == 3;
   }
 

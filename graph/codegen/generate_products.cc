@@ -85,7 +85,10 @@ Node GenerateFewRows(const Generation& generation, const FusionGroup& group,
 Node GenerateSmallProduct(const Generation& generation, const FusionGroup& group,
                           const ProductForm& form) {
   constexpr int kThreads = 256;
-  const int64_t padded_depth = CeilDivide(form.depth, 4) * 4 + 4;
+  // Depths that are close share a kernel, since a gradient's depth varies with the batch.
+  const int64_t step = form.depth <= 16 ? 4 : 16;
+  const int64_t most_depth = CeilDivide(form.depth, step) * step;
+  const int64_t padded_depth = most_depth + 4;
   // Tiles grow while there are more than SMs, and while two blocks' operands fit into one SM.
   int64_t sides[] = {16, 16};
   const auto tiles = [&] {
@@ -99,9 +102,10 @@ Node GenerateSmallProduct(const Generation& generation, const FusionGroup& group
   KernelWriter kernel = generation.NewKernel(group.outputs);
   const auto panel = [&](int index, int64_t lines, bool depth_last) {
     const bool has_packs = (depth_last ? form.depth : lines) % 4 == 0;
-    return absl::Substitute("Panel<$0, $1, $2, $3>{$4, $5}", sides[index], form.depth,
+    return absl::Substitute("Panel<$0, $1, $2, $3>{$4, $5, $6}", sides[index], most_depth,
                             BoolText(depth_last), has_packs ? 4 : 1,
-                            kernel.Input(OperandOf(kernel, group, index)), SizeText(lines));
+                            kernel.Input(OperandOf(kernel, group, index)), SizeText(lines),
+                            SizeText(form.depth));
   };
   const std::string a = panel(0, form.rows, !form.transpose_a);
   const std::string b = panel(1, form.columns, form.transpose_b);

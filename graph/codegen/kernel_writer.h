@@ -26,7 +26,7 @@ class KernelWriter {
   const Graph& graph() const { return graph_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }
   std::string_view TypeOf(ValueId id) const { return TypeNameOf(value(id).dtype); }
-  bool IsSteady(ValueId id) const { return is_steady_[id]; }
+  bool IsSteady(ValueId id) const { return id < std::ssize(is_steady_) && is_steady_[id]; }
 
   // Expressions for an operand's address or, for a host scalar, its value. An input gets its slot
   // when it is first asked for.

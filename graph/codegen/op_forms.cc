@@ -160,8 +160,10 @@ ProductForm::Kind ChooseProductKernel(const ProductForm& form, CardTarget target
     return kFewRows;
   }
   if (element == 4) {
+    // A block holds 32 lines at their whole depth. Most cards give it only 99 KiB for that.
+    const int64_t deepest = target.architecture == 90 ? 1024 : 784;
     const bool is_small =
-        multiplications <= target.sm_count * int64_t{400'000} && form.depth <= 1024;
+        multiplications <= target.sm_count * int64_t{400'000} && form.depth <= deepest;
     return is_small && !form.window ? kSmall : kLibrary;
   }
   // The libraries are better at long runs on the tensor cores, where an epilogue matters little.

@@ -1,6 +1,7 @@
 #include "tessera/graph/executable/segments.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/cleanup/cleanup.h"
 #include "tessera/base/status.h"
@@ -90,13 +91,50 @@ constexpr OpDef kSegment = {.name = "Function",
                             .infer = InferSegment,
                             .traits = &kSegmentTraits};
 
-// A compiled graph cannot wait for a constant that is pending.
-bool CanJoinSegment(const Graph& graph, const Node& node) {
-  const auto is_ready = [&](ValueId id) {
+bool HasReadyConstants(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(node.inputs, [&](ValueId id) {
     const Value& value = graph.values[id];
     return !value.is_constant() || IsIssued(value.constant);
-  };
-  return node.is_local() && std::ranges::all_of(node.inputs, is_ready);
+  });
+}
+
+// A compiled graph cannot wait for a constant that is pending.
+bool CanJoinSegment(const Graph& graph, const Node& node) {
+  return node.is_local() && HasReadyConstants(graph, node);
+}
+
+// The collectives and the ops on pending constants that a node depends on, by their first outputs.
+using Awaited = std::set<ValueId>;
+
+// A segment starts when all its inputs are there. So only nodes that wait for the same may share
+// one: else a node could be held back from a collective that a peer needs first. This puts such
+// nodes next to each other, and gives what each waits for.
+std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
+  std::vector<Awaited> of_value(graph.values.size());
+  std::vector<std::pair<Awaited, Node>> entries;
+  for (Node& node : graph.nodes) {
+    Awaited awaited;
+    for (const ValueId id : node.inputs) awaited.insert(of_value[id].begin(), of_value[id].end());
+    const bool may_wait =
+        TraitsOf(*node.op).execution == Execution::kAsynchronous || !HasReadyConstants(graph, node);
+    if (may_wait && !node.outputs.empty()) awaited.insert(node.outputs[0]);
+    for (const ValueId id : node.outputs) of_value[id] = awaited;
+    entries.emplace_back(std::move(awaited), std::move(node));
+  }
+  // A node waits for all that its inputs wait for, so it stays behind them.
+  const auto key = [](const auto& entry) { return std::pair(entry.first.size(), entry.first); };
+  const auto joins = [&](const auto& entry) { return CanJoinSegment(graph, entry.second); };
+  for (auto first = entries.begin(); first != entries.end();) {
+    const auto end = std::find_if_not(first, entries.end(), joins);
+    std::ranges::stable_sort(first, end, {}, key);
+    first = std::find_if(end, entries.end(), joins);
+  }
+  std::vector<Awaited> sorted;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    sorted.push_back(std::move(entries[i].first));
+    graph.nodes[i] = std::move(entries[i].second);
+  }
+  return sorted;
 }
 
 // One node for the nodes [first, end). `last_reads` has the last node that reads each value.
@@ -134,6 +172,7 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<siz
 }  // namespace
 
 Graph CompileSegments(Graph graph) {
+  const std::vector<Awaited> awaited = SortByWhatIsAwaited(graph);
   std::vector<size_t> last_reads(graph.values.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     for (const ValueId id : graph.nodes[i].inputs) last_reads[id] = i;
@@ -142,13 +181,13 @@ Graph CompileSegments(Graph graph) {
 
   std::vector<Node> nodes;
   for (size_t first = 0; first < graph.nodes.size();) {
-    const auto continues = [&](const Node& node) {
-      return CanJoinSegment(graph, node) &&
-             &graph.DeviceOf(node) == &graph.DeviceOf(graph.nodes[first]);
+    const auto continues = [&](size_t i) {
+      return CanJoinSegment(graph, graph.nodes[i]) && awaited[i] == awaited[first] &&
+             &graph.DeviceOf(graph.nodes[i]) == &graph.DeviceOf(graph.nodes[first]);
     };
     size_t end = first;
     size_t kernels = 0;
-    for (; end < graph.nodes.size() && continues(graph.nodes[end]); ++end) {
+    for (; end < graph.nodes.size() && continues(end); ++end) {
       if (!graph.nodes[end].is_view()) ++kernels;
     }
     if (kernels > 1) {

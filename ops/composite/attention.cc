@@ -59,6 +59,9 @@ Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value,
         .query_offset = std::clamp(options.query_offset.value_or(0), -shape[2], keys),
         .has_mask = !options.mask.is_null(),
         .has_lengths = !options.key_length.is_null()};
+    if (!std::isfinite(static_cast<float>(params.scale))) {
+      return internal::Invalid("the scale is ", params.scale, ". Give one that float32 holds.");
+    }
     std::vector<Tensor> inputs = {query, key, value};
     if (params.has_mask) {
       const Shape scores = {shape[0], shape[1], shape[2], keys};

@@ -84,6 +84,17 @@ TEST_F(Codegen, OtherCardsGetKernelsWithoutHoppersInstructions) {
   });
 }
 
+TEST_F(Codegen, KernelsFitIntoTheSharedMemoryOfSmallerCards) {
+  CaseWeights w(DType::kFloat32);
+  for (const int64_t depth : {784, 790, 1024}) {
+    const CaseBody head = [&](const Tensor& x) { return Relu(MatMul(x, w(1, {depth, 10}))); };
+    for (const Node& node : Fused(head, w(2, {32, depth}), {86, 80}).nodes) {
+      const GeneratedKernel* kernel = GeneratedKernelOf(node);
+      EXPECT_LE(kernel != nullptr ? kernel->shared_bytes : 0, KiB(99)) << depth;
+    }
+  }
+}
+
 TEST_F(Codegen, AGrowingSequenceSoonNeedsNoNewKernels) {
   CaseWeights w(DType::kFloat32);
   const Tensor token = w(1, {1, 2, 1, 16});

@@ -109,5 +109,28 @@ TEST_P(Compiled, StretchesBetweenCopiesAndCollectivesAreOneLaunchEach) {
   EXPECT_EQ(pieces.size(), 5);
 }
 
+TEST_P(Compiled, OpsDoNotWaitForACollectiveThatTheyDoNotDependOn) {
+  SplitEvenly(2);
+  const auto reduce = [](const Tensor& x, int key) {
+    return AllReduce(x, {.group_size = 2, .group_key = key});
+  };
+  const auto rest = [&](const Tensor& x, const Tensor& late) {
+    const Tensor after = late * 2 + 1;
+    const Tensor before = x * 3 - 1;
+    return std::pair(after, reduce(before, 2));
+  };
+  const Function whole([&](const Tensor& x) { return rest(x, reduce(x, 1)); });
+  const Function part(rest);
+  const Tensor x = On(0, {1.F});
+  for (const bool is_argument : {false, true}) {
+    const auto [after, second] = is_argument ? part(x, reduce(x, 1)) : whole(x);
+    // The peer joins the first collective only with the result of the second.
+    const DeviceScope on(*context_, Name(1));
+    EXPECT_EQ(Values(reduce(reduce(On(1, {10.F}), 2), 1)), Doubles{13});
+    EXPECT_EQ(Values(after), Doubles{27});
+    EXPECT_EQ(Values(second), Doubles{12});
+  }
+}
+
 }  // namespace
 }  // namespace tessera::internal

@@ -179,6 +179,10 @@ std::vector<FusionCase> LayerCases() {
   const auto causal = [](const Tensor& x, CaseWeights&) {
     return Attention(x, x, x, {.causal = true});
   };
+  const auto stored = [](const Tensor& x, CaseWeights& w) {
+    const Tensor chunk = Transpose(Attention(x, x, x), {0, 2, 1, 3});
+    return UpdateSlice(w(1, {1, 40, 2, 64}), chunk, w.Integers({0, 16, 0, 0}));
+  };
   const auto deep = [](const Tensor& x, CaseWeights& w) { return Relu(Dense(x, w, 1, 16)); };
   const auto wide = [](const Tensor& x, CaseWeights& w) { return Relu(Dense(x, w, 1, 376)); };
   const auto long_rows = [](const Tensor& x, CaseWeights& w) {
@@ -194,6 +198,7 @@ std::vector<FusionCase> LayerCases() {
           {"MaskedAttention", kHalf, {2, 2, 70, 80}, 2, MaskedAttention},
           {"MaskedAttentionOfFewQueries", kFloat, {2, 2, 3, 80}, 2, MaskedAttention},
           {"CausalAttention", kBrain, {1, 2, 200, 64}, 1, causal},
+          {"AttentionIntoABuffer", kBrain, {1, 2, 16, 64}, 3, stored},
           {"DeepProduct", kHalf, {30, 6000}, 1, deep},
           {"WideProduct", kBrain, {300, 200}, 1, wide},
           {"LibraryProduct", kFloat, {24, 1032}, 1, library},

@@ -7,11 +7,11 @@
 namespace tessera::internal::generated {
 
 // kLines rows of the first operand, or columns of the second, in shared memory. Both are padded
-// with zeros. The operand is [lines, kDepth] if kDepthLast, and else [kDepth, lines].
-template <int kLines, int kDepth, bool kDepthLast, int kWidth>
+// with zeros. The operand is [lines, depth] if kDepthLast, and else [depth, lines].
+template <int kLines, int kMostDepth, bool kDepthLast, int kWidth>
 struct Panel {
   static constexpr int kSide = kLines;
-  static constexpr int kQuads = DivideUp(kDepth, 4);
+  static constexpr int kQuads = DivideUp(kMostDepth, 4);
   // An odd number of quads spreads the lines over the banks.
   static constexpr int kPitch = kDepthLast ? (kQuads | 1) * 4 : kLines;
   static constexpr int kFloats = kPitch * (kDepthLast ? kLines : kQuads * 4);
@@ -24,8 +24,8 @@ struct Panel {
       const int inner = i % kInner * kWidth;
       const int line = first_line + (kDepthLast ? outer : inner);
       const int k = kDepthLast ? inner : outer;
-      const bool is_there = line < lines && k < kDepth;
-      const int offset = kDepthLast ? line * kDepth + k : k * lines + line;
+      const bool is_there = line < lines && k < depth;
+      const int offset = kDepthLast ? line * depth + k : k * lines + line;
       StartCopy<4 * kWidth>(to + outer * kPitch + inner, data + (is_there ? offset : 0), is_there);
     }
   }
@@ -48,6 +48,7 @@ struct Panel {
 
   const float* data;
   int lines;
+  int depth;
 };
 
 // `epilogue(row, column)` loads what it needs, and gives a function that takes that element.
