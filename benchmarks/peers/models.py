@@ -140,12 +140,12 @@ def main(case: str, folder: Path) -> None:
     start = time.perf_counter()
     compiled = torch.compile(model, fullgraph=True)
     for _ in range(3):
-        compiled(**inputs)
+        compiled(*inputs.values())
     # What it takes to try out kernels does not count as its memory.
     torch.cuda.reset_peak_memory_stats()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        output = compiled(**inputs)
+        output = compiled(*inputs.values())
     print(time.perf_counter() - start, flush=True)
     for _ in sys.stdin:
         seconds = median_replay(graph)

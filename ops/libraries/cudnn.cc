@@ -109,14 +109,18 @@ absl::StatusOr<bool> IsAcceptable(const Descriptor& configuration, bool allows_t
 }
 
 absl::StatusOr<std::vector<Descriptor>> Suggestions(const Descriptor& graph,
-                                                    cudnnBackendHeurMode_t mode, int32_t sm_count) {
+                                                    cudnnBackendHeurMode_t mode,
+                                                    std::optional<int32_t> sm_count) {
   constexpr int64_t kMostSuggestions = 64;
-  TESSERA_ASSIGN_OR_RETURN(
-      const Descriptor heuristics,
-      Describe(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
-               {{CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph},
-                {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode},
-                {CUDNN_ATTR_ENGINEHEUR_SM_COUNT_TARGET, CUDNN_TYPE_INT32, sm_count}}));
+  TESSERA_ASSIGN_OR_RETURN(const Descriptor heuristics,
+                           NewDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR));
+  TESSERA_RETURN_IF_ERROR(Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph}));
+  TESSERA_RETURN_IF_ERROR(Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode}));
+  if (sm_count) {
+    TESSERA_RETURN_IF_ERROR(
+        Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_SM_COUNT_TARGET, CUDNN_TYPE_INT32, *sm_count}));
+  }
+  TESSERA_CUDNN(cudnnBackendFinalize, heuristics.get());
   return GetDescriptors(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                         CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostSuggestions);
 }
@@ -203,8 +207,12 @@ PlanOr CudnnEngines::Find(std::shared_ptr<const CudnnHandle> handle, std::vector
                {{CUDNN_ATTR_OPERATIONGRAPH_OPS, engines->parts_.back()},
                 {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, engines->handle_->handle}}));
   engines->parts_.push_back(graph);
-  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    const absl::StatusOr<std::vector<Descriptor>> suggested = Suggestions(graph, mode, sm_count);
+  // For part of a card, cuDNN suggests only engines that can keep to that many SMs, and often none.
+  // The stream keeps the others to the slice's SMs just as well.
+  for (const auto& [mode, sms] : {std::pair(CUDNN_HEUR_MODE_A, std::optional(sm_count)),
+                                  {CUDNN_HEUR_MODE_A, std::nullopt},
+                                  {CUDNN_HEUR_MODE_FALLBACK, std::nullopt}}) {
+    const absl::StatusOr<std::vector<Descriptor>> suggested = Suggestions(graph, mode, sms);
     if (absl::IsUnimplemented(suggested.status())) continue;
     TESSERA_RETURN_IF_ERROR(suggested.status());
     for (const Descriptor& configuration : *suggested) {

@@ -49,8 +49,8 @@ TEST_P(Functions, AReplayDoesNotDispatchAndWhatItKeepsCounts) {
   const std::vector<Tensor> xs = {Fill({1 << 18}, 0), Constant(1.f)};
   const int64_t before = Bytes();
   ASSERT_OK(std::get<0>(chain(xs)));
-  // On the CPU, a Function keeps nothing between calls.
-  EXPECT_GE(Bytes(), before + (on_cpu() ? 0 : MiB(1)));
+  // On the CPU, a Function keeps nothing between calls. On a card, these ops become one kernel.
+  EXPECT_GE(Bytes(), before + (on_cpu() || on_card() ? 0 : MiB(1)));
   EXPECT_LE(Bytes(), before + (on_cpu() ? 0 : MiB(2)));
   int placed = 0;
   context_->SetLogSink([&](std::string_view) { ++placed; });
@@ -117,8 +117,12 @@ TEST_P(Functions, ATracedTrainingStepMatchesAnEagerOne) {
   const Variable traced_w(initial);
   const double first = Values(step(eager_w))[0];
   ASSERT_OK(traced(traced_w));
-  for (int i = 0; i < 20; ++i) EXPECT_EQ(Values(traced(traced_w)), Values(step(eager_w)));
-  EXPECT_EQ(Values(traced_w), Values(eager_w));
+  // On a card, generated kernels take their sums in another order.
+  const auto near = testing::DoubleNear(on_card() ? 2e-5 : 0);
+  for (int i = 0; i < 20; ++i) {
+    EXPECT_THAT(Values(traced(traced_w)), testing::Pointwise(near, Values(step(eager_w))));
+  }
+  EXPECT_THAT(Values(traced_w), testing::Pointwise(near, Values(eager_w)));
   EXPECT_LT(Values(traced(traced_w))[0], first / 2);
   EXPECT_EQ(traced.trace_count(), 1);
 }

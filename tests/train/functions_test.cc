@@ -83,7 +83,11 @@ TEST_P(ModelFunctions, AStepWithABadLabelChangesNeitherWeightsNorState) {
       outcomes.push_back(Values(weight));
     }
   }
-  EXPECT_THAT(outcomes, testing::Each(outcomes[0]));
+  EXPECT_EQ(outcomes[1], outcomes[0]);
+  EXPECT_EQ(outcomes[3], outcomes[2]);
+  // On a card, generated kernels take their sums in another order.
+  EXPECT_THAT(outcomes[2],
+              testing::Pointwise(testing::DoubleNear(on_card() ? 1e-5 : 0), outcomes[0]));
 }
 
 }  // namespace
