@@ -1,6 +1,7 @@
 #include "tessera/graph/executable/segments.h"
 
 #include <algorithm>
+#include <list>
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
@@ -111,7 +112,7 @@ using Awaited = std::set<ValueId>;
 // nodes next to each other, and gives what each waits for.
 std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
   std::vector<Awaited> of_value(graph.values.size());
-  std::vector<std::pair<Awaited, Node>> entries;
+  std::list<std::pair<Awaited, Node>> entries;
   for (Node& node : graph.nodes) {
     Awaited awaited;
     for (const ValueId id : node.inputs) awaited.insert(of_value[id].begin(), of_value[id].end());
@@ -119,20 +120,24 @@ std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
         TraitsOf(*node.op).execution == Execution::kAsynchronous || !HasReadyConstants(graph, node);
     if (may_wait && !node.outputs.empty()) awaited.insert(node.outputs[0]);
     for (const ValueId id : node.outputs) of_value[id] = awaited;
-    entries.emplace_back(std::move(awaited), std::move(node));
-  }
-  // A node waits for all that its inputs wait for, so it stays behind them.
-  const auto key = [](const auto& entry) { return std::pair(entry.first.size(), entry.first); };
-  const auto joins = [&](const auto& entry) { return CanJoinSegment(graph, entry.second); };
-  for (auto first = entries.begin(); first != entries.end();) {
-    const auto end = std::find_if_not(first, entries.end(), joins);
-    std::ranges::stable_sort(first, end, {}, key);
-    first = std::find_if(end, entries.end(), joins);
+    // Scalars, such as an optimizer's count of steps, also move ahead of collectives, to where they
+    // need no launch of their own. Other work stays behind one, and overlaps with it.
+    const bool is_scalar = std::ranges::all_of(
+        node.outputs, [&](ValueId id) { return graph.values[id].shape.num_elements() == 1; });
+    const auto stays_ahead = [&](const std::pair<Awaited, Node>& other) {
+      return std::ranges::includes(awaited, other.first) ||
+             (!is_scalar && !CanJoinSegment(graph, other.second));
+    };
+    const auto place = CanJoinSegment(graph, node)
+                           ? std::find_if(entries.rbegin(), entries.rend(), stays_ahead).base()
+                           : entries.end();
+    entries.emplace(place, std::move(awaited), std::move(node));
   }
   std::vector<Awaited> sorted;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    sorted.push_back(std::move(entries[i].first));
-    graph.nodes[i] = std::move(entries[i].second);
+  graph.nodes.clear();
+  for (auto& [awaited, node] : entries) {
+    sorted.push_back(std::move(awaited));
+    graph.nodes.push_back(std::move(node));
   }
   return sorted;
 }
