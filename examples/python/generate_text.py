@@ -1,6 +1,7 @@
 """Continues a text with pretrained GPT-2, in a slice of a GPU or else of the CPU.
 
 Usage: generate_text.py [PROMPT]. It needs the packages huggingface_hub and tokenizers.
+A GPU computes in float16, and so may choose another token where two are nearly as likely.
 """
 
 import importlib

@@ -6,6 +6,7 @@
 
 #include "absl/strings/string_view.h"
 #include "tessera/base/status.h"
+#include "tessera/base/suggest.h"
 #include "tessera/graph/codegen/cuda/loader.h"
 #include "tessera/graph/codegen/generate_kernels.h"
 #include "tessera/graph/codegen/prepare_products.h"
@@ -20,8 +21,10 @@ namespace {
 
 using Pass = std::pair<const char*, std::function<Graph(Graph)>>;
 
+std::string_view PassesSetting() { return absl::NullSafeStringView(std::getenv("TESSERA_PASSES")); }
+
 Graph RunPasses(Graph graph, std::initializer_list<Pass> passes) {
-  const std::string_view setting = absl::NullSafeStringView(std::getenv("TESSERA_PASSES"));
+  const std::string_view setting = PassesSetting();
   if (setting == "off") return graph;
   const auto print = [&](const char* name) {
     if (setting == "print") std::fprintf(stderr, "After %s:\n%s\n", name, graph.ToString().c_str());
@@ -67,6 +70,10 @@ Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target) {
 }
 
 absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derived) {
+  const std::string_view setting = PassesSetting();
+  if (!setting.empty() && setting != "off" && setting != "print") {
+    return Invalid("TESSERA_PASSES is ", Quoted(setting), ". Set it to off or print, or unset it.");
+  }
   const bool is_synchronous = device.properties().synchronous;
   if (is_synchronous) {
     graph = FuseForCpu(std::move(graph), derived);

@@ -8,6 +8,7 @@
 #include "tessera/base/status.h"
 #include "tessera/graph/executable/executable.h"
 #include "tessera/graph/interpreter.h"
+#include "tessera/graph/passes/passes.h"
 #include "tessera/runtime/execution/executor.h"
 #include "tessera/runtime/execution/thread_state.h"
 #include "tessera/runtime/runtime.h"
@@ -177,6 +178,7 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<siz
 }  // namespace
 
 Graph CompileSegments(Graph graph) {
+  graph = BypassViews(std::move(graph));
   const std::vector<Awaited> awaited = SortByWhatIsAwaited(graph);
   std::vector<size_t> last_reads(graph.values.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {

@@ -18,6 +18,9 @@ Graph HoistFallibleNodes(Graph graph);
 // copying it first. An executable may then write each state's new value over its old one.
 Graph CopyOverwrittenStates(Graph graph);
 
+// For a graph that no tape will see: drops the views that change nothing, and merges the others.
+Graph BypassViews(Graph graph);
+
 // The passes below are for a graph on one device that no tape will see.
 
 // Bypasses views, merges transposes, and lets products read their operands transposed.

@@ -55,6 +55,12 @@ Tensor SimplifyProduct(Rewriter& r, const Node& product) {
 
 }  // namespace
 
+Graph BypassViews(Graph graph) {
+  return Rewriter::Apply(std::move(graph), [](Rewriter& r, const Node& node) {
+    return node.is_view() && node.inputs.size() == 1 ? SimplifyView(r, node) : Tensor();
+  });
+}
+
 Graph Simplify(Graph graph) {
   return Rewriter::Apply(std::move(graph), [](Rewriter& r, const Node& node) -> Tensor {
     if (node.is_view() && node.inputs.size() == 1) return SimplifyView(r, node);

@@ -8,6 +8,23 @@
 namespace tessera::internal::cpu {
 namespace {
 
+// Four rows of four elements each, in vector registers.
+template <typename U>
+void TransposeSquare(const U* from, int64_t from_step, U* to, int64_t to_step) {
+  using Row [[gnu::vector_size(4 * sizeof(U))]] = U;
+  Row rows[4];
+  for (int i = 0; i < 4; ++i) std::memcpy(&rows[i], from + i * from_step, sizeof(Row));
+  // Interleaving twice transposes.
+  for (int round = 0; round < 2; ++round) {
+    const Row mixed[] = {__builtin_shufflevector(rows[0], rows[2], 0, 4, 1, 5),
+                         __builtin_shufflevector(rows[0], rows[2], 2, 6, 3, 7),
+                         __builtin_shufflevector(rows[1], rows[3], 0, 4, 1, 5),
+                         __builtin_shufflevector(rows[1], rows[3], 2, 6, 3, 7)};
+    std::memcpy(rows, mixed, sizeof(rows));
+  }
+  for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_step, &rows[i], sizeof(Row));
+}
+
 // Through a small buffer, so that both sides are read and written in whole cache lines.
 template <typename U, int64_t kTile>
 void TransposeTile(const U* from, int64_t from_step, U* to, int64_t to_step, int64_t rows,
@@ -15,8 +32,10 @@ void TransposeTile(const U* from, int64_t from_step, U* to, int64_t to_step, int
   U tile[kTile][kTile];
   if (rows == kTile && columns == kTile) {
     for (int64_t c = 0; c < kTile; ++c) std::memcpy(tile[c], from + c * from_step, sizeof(tile[c]));
-    for (int64_t r = 0; r < kTile; ++r) {
-      for (int64_t c = 0; c < kTile; ++c) to[r * to_step + c] = tile[c][r];
+    for (int64_t r = 0; r < kTile; r += 4) {
+      for (int64_t c = 0; c < kTile; c += 4) {
+        TransposeSquare(&tile[c][r], kTile, to + r * to_step + c, to_step);
+      }
     }
     return;
   }

@@ -153,6 +153,28 @@ def test_functions_trace_once_for_each_signature():
     assert_array_equal(w, [0, 0])
 
 
+def test_a_function_refuses_to_change_its_arguments():
+    def count(state):
+        state["n"] = state["n"] + 1
+
+    with pytest.raises(ValueError, match="Return the new values"):
+        ts.function(count)({"n": ts.constant(0)})
+    with pytest.raises(ValueError, match="Return the new values"):
+        ts.function(lambda items: items.append(1))([])
+
+
+def test_numpys_scalars_are_numbers_to_a_function():
+    filled = ts.function(lambda size, value: ts.ones([size]) * value)
+    assert filled(np.int64(2), np.float64(3)).numpy().tolist() == [3, 3]
+    assert filled(np.int64(1), np.float32(4)).numpy().tolist() == [4]
+
+
+def test_a_misspelt_switch_of_the_passes_is_an_error(monkeypatch):
+    monkeypatch.setenv("TESSERA_PASSES", "OFF")
+    with pytest.raises(ts.errors.InvalidArgumentError, match="off or print"):
+        ts.function(lambda x: x * 2 + 1)(ts.ones([2]))
+
+
 def test_a_function_that_fails_changes_nothing():
     v = ts.Variable(1)
 

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import numbers
+import operator
 import threading
 import types
 from collections.abc import Callable
@@ -81,6 +83,8 @@ class GradientTape:
 
 def _is_argument(value: Any) -> bool:
     is_array = hasattr(value, "__array_interface__") and not isinstance(value, type)
+    # NumPy's scalars have that interface too, but count by their value, as other numbers do.
+    is_array = is_array and not isinstance(value, numbers.Number)
     return isinstance(value, Tensor) or is_array
 
 
@@ -118,7 +122,8 @@ class Function(Generic[_P, _R]):
         except errors.OpError as error:
             if "made while tracing" in error.message:
                 error.add_note(
-                    "For a size, use x.shape, or pass an int of Python's. For a choice, use ts.where."
+                    "For a size, use x.shape, or pass an int. For a choice, use ts.where. An array "
+                    "that is an argument has become a tensor, and needs no ts.constant."
                 )
             raise
 
@@ -131,6 +136,13 @@ class Function(Generic[_P, _R]):
             positional, named = unflatten(structure, iter(tensors))
             outputs: list[Any] = []
             result = flatten(self._trace(positional, named), _is_source, outputs)
+            after: list[Any] = []
+            is_same = flatten((positional, named), _is_argument, after) == structure
+            if not is_same or any(map(operator.is_not, after, tensors)):
+                raise ValueError(
+                    "The function has changed a list, dict or dataclass among its arguments, which "
+                    "a replay would not do. Return the new values, or keep them in a Variable."
+                )
             if result not in results:
                 results.append(result)
             return [convert_to_tensor(output) for output in outputs], results.index(result)
