@@ -4,6 +4,8 @@ Usage: tests/onnx/pretrained/python benchmarks/whole_models.py FOLDER [MODEL...]
 """
 
 import importlib
+import multiprocessing
+import resource
 import statistics
 import sys
 import time
@@ -19,8 +21,9 @@ models, onnxruntime, torch, transformers = map(
     importlib.import_module, ["models", "onnxruntime", "torch", "transformers"]
 )
 
-ROUNDS = 9
+ROUNDS = 25
 Arrays = dict[str, Any]
+Runner = Callable[[Arrays], list[Any]]
 
 
 def mobilenet() -> Any:
@@ -63,51 +66,76 @@ def seconds(call: Callable[[], Any]) -> float:
     time.sleep(0.2)
     call()
     times = []
-    for _ in range(5):
+    for _ in range(3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def compare(path: str, inputs: Arrays, threads: int) -> tuple[float, float, float]:
-    """Gives both times, and the peak of tessera's slice in bytes."""
-    context = ts.Context({"intra_op_threads": threads})
-    with context:
+def load_own(path: str, threads: int) -> Runner:
+    with ts.Context({"intra_op_threads": threads}):
         model = ts.OnnxModel(path, "CPU:0")
+    return lambda inputs: [output.numpy() for output in model(inputs).values()]
 
-    def ours(arrays: Arrays) -> Arrays:
-        return {name: output.numpy() for name, output in model(arrays).items()}
 
+def load_peer(path: str, threads: int) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    theirs = onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(path, options)
+    return lambda inputs: session.run(None, inputs)
+
+
+def rise_of_memory(load: Callable[[str, int], Runner], path: str, inputs: Arrays) -> int:
+    """How far the resident set rises, in MiB, while a model is loaded and called."""
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    run = load(path, 1)
     for _ in range(3):
-        for got, want in zip(ours(inputs).values(), theirs.run(None, inputs), strict=True):
+        run(inputs)
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) >> 10
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def compare(path: str, inputs: Arrays, threads: int) -> tuple[float, float, float]:
+    """Gives both times and their ratio. That is taken turn by turn, as the machine's speed drifts."""
+    ours, theirs = load_own(path, threads), load_peer(path, threads)
+    for _ in range(3):
+        for got, want in zip(ours(inputs), theirs(inputs), strict=True):
             np.testing.assert_allclose(got, want, rtol=0, atol=1e-3 * np.ptp(want))
     rounds = [
-        (seconds(lambda: ours(inputs)), seconds(lambda: theirs.run(None, inputs)))
-        for _ in range(ROUNDS)
+        (seconds(lambda: ours(inputs)), seconds(lambda: theirs(inputs))) for _ in range(ROUNDS)
     ]
-    with context:
-        peak = ts.config.get_memory_info("CPU:0")["peak"]
     own, peer = (statistics.median(times) for times in zip(*rounds))
-    return own, peer, peak
+    return own, peer, statistics.median(peer / own for own, peer in rounds)
 
 
 def main(folder: Path, names: list[str]) -> None:
     warnings.simplefilter("ignore")
     folder.mkdir(parents=True, exist_ok=True)
-    print("| model | threads | tessera | ONNX Runtime | as fast | slice's peak |")
-    print("|---|---|---|---|---|---|")
+    chosen = [
+        (label, in_new_process(exported, folder, name), inputs)
+        for label, name, inputs in cases()
+        if name in names or not names
+    ]
+    print("| model | peak memory | ONNX Runtime's |\n|---|---|---|")
+    for label, path, inputs in chosen:
+        peaks = [
+            in_new_process(rise_of_memory, load, path, inputs) for load in (load_own, load_peer)
+        ]
+        print(f"| {label} | {peaks[0]} MiB | {peaks[1]} MiB |")
+    print("\n| model | threads | tessera | ONNX Runtime | as fast |\n|---|---|---|---|---|")
     ratios = []
-    for label, name, inputs in cases():
-        for threads in (1, 2) if name in names or not names else ():
-            own, peer, peak = compare(exported(folder, name), inputs, threads)
-            ratios.append(peer / own)
+    for label, path, inputs in chosen:
+        for threads in (1, 2):
+            own, peer, ratio = compare(path, inputs, threads)
+            ratios.append(ratio)
             times = f"{own * 1e3:.3g} ms | {peer * 1e3:.3g} ms"
-            print(f"| {label} | {threads} | {times} | {peer / own:.2f}× | {peak / 2**20:.0f} MiB |")
-    print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.2f}× | |")
+            print(f"| {label} | {threads} | {times} | {ratio:.2f}× |")
+    print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.2f}× |")
 
 
 main(Path(sys.argv[1]), sys.argv[2:])

@@ -47,6 +47,14 @@ absl::StatusOr<absl::Cord> MapFile(const fs::path& path) {
   return bytes;
 }
 
+// Else all that has been read would count as the process's memory until the model is loaded. The
+// pages stay in the system's cache, and come back if they are read again.
+void DropResidentPages(const absl::Cord& mapping) {
+  for (const std::string_view whole : mapping.Chunks()) {
+    madvise(const_cast<char*>(whole.data()), whole.size(), MADV_DONTNEED);
+  }
+}
+
 bool IsWithin(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -94,6 +102,7 @@ absl::StatusOr<Value> StoredValue::Load(Device& device, std::optional<DType> nar
     if (kept != dtype) part = Narrowed(part, kept);
     TESSERA_RETURN_IF_ERROR(device.stream().CopyFromHost(to, part.data(), part.size()));
     to += part.size();
+    DropResidentPages(mapping);
   }
   return Value::OfTensor(std::move(tensor));
 }
@@ -105,6 +114,7 @@ absl::StatusOr<std::unique_ptr<ModelFile>> ModelFile::Open(const std::string& pa
   }
   auto opened = std::make_unique<ModelFile>();
   opened->path_ = path;
+  opened->mapping_ = bytes;
   if (!opened->model_.ParseFromString(bytes) || !opened->model_.has_graph()) {
     return Damaged("is cut short, damaged, or no ONNX model");
   }
@@ -117,8 +127,9 @@ absl::StatusOr<StoredValue> ModelFile::Locate(const file::Tensor& tensor, DType 
   const size_t wanted = stored.shape.num_elements() * SizeOf(dtype);
   constexpr int kExternal = 1;
   if (tensor.data_location() == kExternal) {
-    TESSERA_ASSIGN_OR_RETURN(stored.bytes, ExternalBytes(tensor, wanted));
+    TESSERA_RETURN_IF_ERROR(LocateExternal(tensor, wanted, stored));
   } else {
+    stored.mapping = mapping_;
     stored.bytes = InlineBytes(tensor, dtype);
   }
   if (stored.bytes.size() != wanted) {
@@ -148,7 +159,7 @@ absl::StatusOr<fs::path> ModelFile::ResolveLocation(const std::string& location)
   return outside;
 }
 
-absl::StatusOr<absl::Cord> ModelFile::ExternalBytes(const file::Tensor& tensor, size_t wanted) {
+absl::Status ModelFile::LocateExternal(const file::Tensor& tensor, size_t wanted, StoredValue& stored) {
   std::string location;
   uint64_t offset = 0;
   uint64_t length = wanted;
@@ -168,7 +179,9 @@ absl::StatusOr<absl::Cord> ModelFile::ExternalBytes(const file::Tensor& tensor, 
   if (offset > bytes.size() || length > bytes.size() - offset) {
     return Damaged(place, " has ", bytes.size(), " bytes, too few for ", length, " at ", offset);
   }
-  return bytes.Subcord(offset, length);
+  stored.bytes = bytes.Subcord(offset, length);
+  stored.mapping = bytes;
+  return absl::OkStatus();
 }
 
 }  // namespace tessera::internal::onnx

@@ -24,6 +24,7 @@ struct StoredValue {
   DType dtype = DType::kFloat32;
   Shape shape{};
   absl::Cord bytes{};
+  absl::Cord mapping{};  // The whole file that they are in.
 };
 
 // A model's file, and those of its external data. They are mapped, not read.
@@ -36,9 +37,10 @@ class ModelFile {
   absl::StatusOr<StoredValue> Locate(const file::Tensor& tensor, DType dtype);
 
  private:
-  absl::StatusOr<absl::Cord> ExternalBytes(const file::Tensor& tensor, size_t wanted);
+  absl::Status LocateExternal(const file::Tensor& tensor, size_t wanted, StoredValue& stored);
   absl::StatusOr<std::filesystem::path> ResolveLocation(const std::string& location) const;
 
+  absl::Cord mapping_;
   file::Model model_;
   std::filesystem::path path_;
   std::map<std::string, absl::Cord> external_;
