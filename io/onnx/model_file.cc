@@ -159,7 +159,8 @@ absl::StatusOr<fs::path> ModelFile::ResolveLocation(const std::string& location)
   return outside;
 }
 
-absl::Status ModelFile::LocateExternal(const file::Tensor& tensor, size_t wanted, StoredValue& stored) {
+absl::Status ModelFile::LocateExternal(const file::Tensor& tensor, size_t wanted,
+                                       StoredValue& stored) {
   std::string location;
   uint64_t offset = 0;
   uint64_t length = wanted;

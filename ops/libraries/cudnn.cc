@@ -115,7 +115,8 @@ absl::StatusOr<std::vector<Descriptor>> Suggestions(const Descriptor& graph,
   TESSERA_ASSIGN_OR_RETURN(const Descriptor heuristics,
                            NewDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR));
   TESSERA_RETURN_IF_ERROR(Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph}));
-  TESSERA_RETURN_IF_ERROR(Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode}));
+  TESSERA_RETURN_IF_ERROR(
+      Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode}));
   if (sm_count) {
     TESSERA_RETURN_IF_ERROR(
         Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_SM_COUNT_TARGET, CUDNN_TYPE_INT32, *sm_count}));

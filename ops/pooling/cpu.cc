@@ -4,8 +4,8 @@
 namespace tessera::internal::cpu {
 namespace {
 
-// With its channels last, a pixel's elements are adjacent, and so are pooled in vectors. The results
-// are those of the shared kernels, bit for bit.
+// With its channels last, a pixel's elements are adjacent, and so are pooled in vectors. The
+// results are those of the shared kernels, bit for bit.
 void PoolPixel(const PoolParams& p, int64_t first, const float* image, float* __restrict to) {
   const int64_t channels = p.window.in_channels;
   const ImageLayout layout = p.window.input();
@@ -31,7 +31,8 @@ void PoolPixel(const PoolParams& p, int64_t first, const float* image, float* __
 
 absl::Status PoolWindows(Target, const PoolParams& params, const KernelContext& context) {
   const int64_t channels = params.window.in_channels;
-  const bool is_forward = params.kernel == PoolKernel::kMax || params.kernel == PoolKernel::kAverage;
+  const bool is_forward =
+      params.kernel == PoolKernel::kMax || params.kernel == PoolKernel::kAverage;
   if (!is_forward || params.window.channels_last == 0 || channels == 0 ||
       context.output().dtype != DType::kFloat32) {
     return RunPool<Each>(params, context);
