@@ -18,7 +18,7 @@ if len(sys.argv) > 3:
     ts = importlib.import_module("tessera")
     share = ts.config.LogicalDeviceConfiguration("4GiB", sm_count=int(sys.argv[3]))
     ts.config.set_logical_device_configuration("GPU:0", [share])
-    place = lambda: ts.guest("GPU:0")  # noqa: E731
+    place = lambda: ts.guest("GPU:0")
 torch = importlib.import_module("torch")
 safetensors = importlib.import_module("safetensors.torch")
 nn, functional = torch.nn, torch.nn.functional
