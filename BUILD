@@ -8,6 +8,7 @@ exports_files([
     "pyproject.toml",
     "tools/env.sh",
     "tools/environments/lint.yml",
+    "tools/environments/plugin.txt",
     "tools/environments/python.yml",
     "tools/environments/python311.yml",
     "tools/environments/test.yml",

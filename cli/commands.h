@@ -28,6 +28,7 @@ struct Flags {
   std::optional<std::string> visible;
   bool growth = false;
   std::optional<std::string> emulate_gpus;
+  std::vector<std::string> plugins;
   bool json = false;
 
   std::optional<std::string> machine_path;

@@ -22,6 +22,7 @@ constexpr char kExamples[] = R"(Examples:
   tessera plan --split GPU:0=2GiB,8GiB --tf-proto config.pb
   tessera infer resnet50.onnx --split GPU:0=1GiB --dtype bfloat16 --repeat 100
   tessera stats --watch 1s
+  tessera check --plugin TPU=/opt/libtpu/libtpu.so
   tessera launch -n 2 -- tessera check --split CPU:0=2
   tessera run --label train --memory 20GiB --sms 96 -- python train.py
   tessera resize train --memory 30GiB
@@ -46,13 +47,18 @@ CLI::App* AddCommand(CLI::App& app, const char* name, const char* purpose, Flags
                    "Split a device: CPU:0=4, GPU:0=2GiB,8GiB or GPU:*=2x25%")
       ->allow_extra_args(false)
       ->type_name("DEVICE=SLICES");
-  command->add_option("--visible", flags.visible, "Hide all GPUs but these: GPU:0,GPU:2")
+  command->add_option("--visible", flags.visible, "Hide all accelerators but these: GPU:0,GPU:2")
       ->type_name("LIST");
   command->add_flag("--growth", flags.growth, "Turn memory growth on for GPUs that are not split");
   command
       ->add_option("--emulate-gpus", flags.emulate_gpus,
                    "Use emulated GPUs in place of real ones: 4x16GiB")
       ->type_name("SIZES");
+  command
+      ->add_option("--plugin", flags.plugins,
+                   "Load a PJRT plug-in as a type of device: XLA_GPU=xla_cuda_plugin.so")
+      ->allow_extra_args(false)
+      ->type_name("TYPE=PATH[,NAME=VALUE...]");
   command->add_flag("--json", flags.json, "Print only JSON");
   return command;
 }

@@ -59,6 +59,9 @@ absl::StatusOr<DeviceConfig> ParseSplit(const std::string& flag) {
 void AddVisible(const std::string& list, Config& config) {
   const std::string origin = "--visible " + list;
   config.devices.push_back({.name = "GPU:*", .visible = false, .origin = origin});
+  for (const Plugin& plugin : config.plugins) {
+    config.devices.push_back({.name = plugin.type + ":*", .visible = false, .origin = origin});
+  }
   for (const std::string_view item : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
     const bool bare = absl::ascii_isdigit(absl::StripAsciiWhitespace(item).front());
     config.devices.push_back(
@@ -66,7 +69,8 @@ void AddVisible(const std::string& list, Config& config) {
   }
 }
 
-absl::StatusOr<Config> MakeConfig(const Flags& flags, const Machine& machine) {
+// The file, if there is one, and the plug-ins of the flags.
+absl::StatusOr<Config> ReadConfig(const Flags& flags, const Machine& machine) {
   Config config;
   const bool given = !flags.config_path.empty();
   if (const std::string path = given ? flags.config_path : Variable("TESSERA_CONFIG");
@@ -75,6 +79,15 @@ absl::StatusOr<Config> MakeConfig(const Flags& flags, const Machine& machine) {
                              At(given ? "" : "TESSERA_CONFIG",
                                 internal::LoadAnyConfig(internal::UserPath(path), machine)));
   }
+  for (const std::string& flag : flags.plugins) {
+    TESSERA_ASSIGN_OR_RETURN(Plugin plugin, At("--plugin", internal::ParsePluginFlag(flag)));
+    std::erase_if(config.plugins, [&](const Plugin& old) { return old.type == plugin.type; });
+    config.plugins.push_back(std::move(plugin));
+  }
+  return config;
+}
+
+absl::StatusOr<Config> AddDeviceFlags(Config config, const Flags& flags, const Machine& machine) {
   for (const std::string& split : flags.splits) {
     const std::string origin = "--split " + split;
     TESSERA_ASSIGN_OR_RETURN(config.devices.emplace_back(), At(origin, ParseSplit(split)));
@@ -102,7 +115,13 @@ absl::StatusOr<Setup> MakeSetup(const Flags& flags) {
   TESSERA_ASSIGN_OR_RETURN(setup.machine, flags.machine_path
                                               ? LoadMachine(internal::UserPath(*flags.machine_path))
                                               : setup.context->DescribeMachine());
-  TESSERA_ASSIGN_OR_RETURN(setup.config, MakeConfig(flags, setup.machine));
+  TESSERA_ASSIGN_OR_RETURN(Config config, ReadConfig(flags, setup.machine));
+  // A machine file lists its plug-ins' devices itself.
+  if (!flags.machine_path && !config.plugins.empty()) {
+    TESSERA_RETURN_IF_ERROR(setup.context->Configure(Config{.plugins = config.plugins}));
+    setup.machine = setup.context->DescribeMachine();
+  }
+  TESSERA_ASSIGN_OR_RETURN(setup.config, AddDeviceFlags(std::move(config), flags, setup.machine));
   TESSERA_ASSIGN_OR_RETURN(setup.plan, Plan(setup.config, setup.machine));
   return setup;
 }

@@ -9,7 +9,7 @@
 namespace tessera::cli {
 
 struct Setup {
-  std::unique_ptr<Context> context;  // Not configured yet.
+  std::unique_ptr<Context> context;  // It has loaded the plug-ins, but no other settings.
   Machine machine;
   Config config;
   DevicePlan plan;

@@ -80,6 +80,15 @@ absl::StatusOr<Config> FromProto(const proto::Config& in, const Places& places) 
     TESSERA_ASSIGN_OR_RETURN(config.devices.emplace_back(),
                              FromProto(in.devices(i), ElementPath("devices", i), places));
   }
+  for (int i = 0; i < in.plugins_size(); ++i) {
+    const proto::Plugin& plugin = in.plugins(i);
+    if (!plugin.has_type() || !plugin.has_path()) {
+      return Invalid(places.Of(ElementPath("plugins", i)), ": a plug-in needs a type, such as ",
+                     "XLA_GPU, and the path of its shared library. Give both.");
+    }
+    config.plugins.push_back(
+        {plugin.type(), plugin.path(), {plugin.options().begin(), plugin.options().end()}});
+  }
   return config;
 }
 
@@ -129,6 +138,12 @@ std::string ConfigToJson(const Config& config) {
   if (config.intra_op_threads != 0) out.set_intra_op_threads(config.intra_op_threads);
   if (config.inter_op_threads != 0) out.set_inter_op_threads(config.inter_op_threads);
   if (config.machine_wide) out.set_machine_wide(true);
+  for (const Plugin& plugin : config.plugins) {
+    internal::proto::Plugin& entry = *out.add_plugins();
+    entry.set_type(plugin.type);
+    entry.set_path(plugin.path);
+    entry.mutable_options()->insert(plugin.options.begin(), plugin.options.end());
+  }
   return internal::WriteJson(out);
 }
 

@@ -34,7 +34,8 @@ absl::StatusOr<PhysicalDevice> FromProto(const proto::PhysicalDevice& in) {
                            .sm_groups = in.sm_groups(),
                            .threads = in.threads(),
                            .emulated = in.emulated(),
-                           .splittable = in.splittable()};
+                           .splittable = in.splittable(),
+                           .from_plugin = in.from_plugin()};
   if (device.type == "CPU") {
     TESSERA_ASSIGN_OR_RETURN(device.cores, At("cores", ParseNumberList(in.cores())));
   }
@@ -69,6 +70,7 @@ void ToProto(const PhysicalDevice& device, proto::PhysicalDevice& out) {
   }
   out.set_emulated(device.emulated);
   out.set_splittable(device.splittable);
+  if (device.from_plugin) out.set_from_plugin(true);
 }
 
 absl::StatusOr<Machine> FromProto(const proto::Machine& in, const Places& places) {

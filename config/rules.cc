@@ -110,6 +110,11 @@ absl::Status CheckLabel(const std::string& label) {
 
 absl::Status CheckVirtualDevices(const PhysicalDevice& device,
                                  const std::vector<VirtualDevice>& slices) {
+  if (device.from_plugin) {
+    return Error(absl::StatusCode::kUnimplemented, ShortName(device),
+                 " cannot be split into virtual devices: its plug-in manages its memory and its ",
+                 "streams. Use it whole, or split a GPU or the CPU.");
+  }
   if (!device.splittable) {
     return Error(absl::StatusCode::kUnimplemented, ShortName(device),
                  " cannot be split into virtual devices: its platform does not support that. ",
@@ -130,6 +135,10 @@ absl::Status CheckGrowthIsSettable(const PhysicalDevice& device, const DeviceCon
   if (device.type == "CPU") {
     return Invalid("Memory growth does not apply to ", ShortName(device),
                    ": a CPU always takes memory on demand. Name a GPU.");
+  }
+  if (device.from_plugin) {
+    return Invalid("Memory growth does not apply to ", ShortName(device),
+                   ": its plug-in manages its memory. Name a GPU, or use the plug-in's options.");
   }
   if (current.virtual_devices.empty()) return absl::OkStatus();
   return Refused("Cannot set memory growth on ", ShortName(device),

@@ -10,7 +10,6 @@
 #include "absl/strings/strip.h"
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
-#include "tessera/config/config.h"
 
 namespace tessera::internal {
 namespace {
@@ -142,6 +141,23 @@ absl::StatusOr<std::vector<int64_t>> ParseEmulatedGpus(std::string_view text) {
     memory.push_back(parsed.BytesOf(0));
   }
   return memory;
+}
+
+absl::StatusOr<Plugin> ParsePluginFlag(std::string_view text) {
+  Plugin plugin;
+  for (const std::string_view item : absl::StrSplit(text, ',')) {
+    const std::pair<std::string, std::string> sides = absl::StrSplit(item, absl::MaxSplits('=', 1));
+    if (sides.first.empty() || sides.second.empty()) {
+      return Invalid(Quoted(item), " is not NAME=VALUE. Write TYPE=PATH and then any options, as ",
+                     "in XLA_CPU=./plugin.so,cpu_device_count=8.");
+    }
+    if (plugin.type.empty()) {
+      std::tie(plugin.type, plugin.path) = sides;
+    } else {
+      plugin.options[sides.first] = sides.second;
+    }
+  }
+  return plugin;
 }
 
 }  // namespace tessera::internal

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "tessera/config/config.h"
 #include "tessera/config/machine.h"
 
 namespace tessera::internal {
@@ -36,5 +37,8 @@ std::string ShortName(const PhysicalDevice& device);
 absl::StatusOr<std::vector<std::string>> ExpandSizeList(std::string_view text);
 // Reads such a list as the memory of emulated GPUs.
 absl::StatusOr<std::vector<int64_t>> ParseEmulatedGpus(std::string_view text);
+
+// "TYPE=PATH", perhaps followed by ",NAME=VALUE" for each option.
+absl::StatusOr<Plugin> ParsePluginFlag(std::string_view text);
 
 }  // namespace tessera::internal

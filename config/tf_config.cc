@@ -195,6 +195,9 @@ absl::StatusOr<TfExport> ExportResolved(const Config& resolved, const Machine& m
     NoteDropped(machine.devices[i], entry, out.notes);
   }
   ExportGpus(resolved, machine, out);
+  if (!resolved.plugins.empty()) {
+    out.notes.emplace_back("plugins are dropped; ConfigProto has no such setting.");
+  }
   if (resolved.machine_wide) {
     out.notes.emplace_back("machine_wide is dropped; ConfigProto has no such setting.");
   }

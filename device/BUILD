@@ -11,18 +11,21 @@ tessera_cc_library(
     copts = [],
 )
 
+OWN_TARGETS = [
+    "cuda/*",
+    "pjrt/*",
+    "stablehlo/*",
+]
+
 tessera_cc_library(
     name = "device",
     srcs = glob(
         ["**/*.cc"],
-        exclude = ["cuda/*"],
+        exclude = OWN_TARGETS,
     ),
     hdrs = glob(
         ["**/*.h"],
-        exclude = [
-            "cuda/*",
-            "guest/guest_slice.h",
-        ],
+        exclude = OWN_TARGETS + ["guest/guest_slice.h"],
     ),
     implementation_deps = ["@tessera_env//:nvml_headers"],
     deps = [
@@ -48,4 +51,21 @@ tessera_cc_library(
         "@tessera_cuda//:headers",
     ]),
     deps = [":device"],
+)
+
+tessera_cc_library(
+    name = "stablehlo",
+    srcs = glob(["stablehlo/*.cc"]),
+    hdrs = glob(["stablehlo/*.h"]),
+    deps = [":device"],
+)
+
+tessera_cc_library(
+    name = "pjrt",
+    srcs = glob(["pjrt/*.cc"]),
+    hdrs = glob(["pjrt/*.h"]),
+    deps = [
+        ":stablehlo",
+        "//third_party/pjrt",
+    ],
 )

@@ -17,6 +17,9 @@
 namespace tessera::internal {
 
 struct GuestSlice;
+namespace hlo {
+struct Program;
+}  // namespace hlo
 
 // A point in a stream.
 class Event {
@@ -34,6 +37,10 @@ class Stream {
 
   // `from` may be reused on return.
   virtual absl::Status CopyFromHost(void* to, const void* from, size_t bytes) = 0;
+  // The same for a whole tensor, whose dtype a plug-in wants to know.
+  virtual absl::Status CopyTensorFromHost(const TensorView& to, const void* from) {
+    return CopyFromHost(to.data, from, to.bytes());
+  }
   // Waits for the work before it and for the copy.
   virtual absl::Status CopyToHost(void* to, const void* from, size_t bytes) = 0;
   // Queues a copy out of the memory of `source`'s device. It does not wait for `source`.
@@ -70,6 +77,25 @@ class GraphCapturer {
 
  protected:
   ~GraphCapturer() = default;
+};
+
+// A StableHLO function, compiled for one device. It must not outlive that.
+class CompiledProgram {
+ public:
+  virtual ~CompiledProgram() = default;
+  // If the function can report a fault, this waits for it. A report goes to `fault`, and the
+  // outputs are then not written.
+  virtual absl::Status Run(absl::Span<const TensorView* const> inputs,
+                           absl::Span<const TensorView* const> outputs,
+                           FaultRecord& fault) const = 0;
+};
+
+class ProgramCompiler {
+ public:
+  virtual absl::StatusOr<std::unique_ptr<CompiledProgram>> Compile(const hlo::Program& program) = 0;
+
+ protected:
+  ~ProgramCompiler() = default;
 };
 
 // While a loan lives, the slice stays on its SMs.
@@ -128,17 +154,19 @@ class StreamTimer {
 
 // A kernel can use the memory of every device that is in the same space as its own.
 struct MemorySpace {
-  enum class Kind { kHost, kCuda };
+  enum class Kind { kHost, kCuda, kPlugin };
 
   bool operator==(const MemorySpace&) const = default;
   bool is_host() const { return kind == Kind::kHost; }
+  // Whether other code could use its addresses.
+  bool has_pointers() const { return kind != Kind::kPlugin; }
 
   Kind kind = Kind::kHost;
   int ordinal = 0;
 };
 
 struct BackendProperties {
-  // Which of an op's kernels it runs, and what messages call that.
+  // Which of an op's kernels it runs, and what messages call that. Null if it compiles its own.
   Kernel OpDef::* kernel = &OpDef::cpu;
   std::string_view kernel_name = "CPU";
   MemorySpace memory{};
@@ -146,6 +174,8 @@ struct BackendProperties {
   bool synchronous = false;
   // A kernel's function is called after Launch has returned, so its status goes to its FaultSink.
   bool defers_kernels = false;
+  // Launch waits for a kernel that may report a fault, and returns the report.
+  bool awaits_faults = false;
 };
 
 // Every method is thread-safe.
@@ -155,7 +185,10 @@ class DeviceBackend {
   virtual ~DeviceBackend() = default;
 
   const BackendProperties& properties() const { return properties_; }
-  const Kernel& KernelFor(const OpDef& op) const { return op.*properties_.kernel; }
+  const Kernel& KernelFor(const OpDef& op) const {
+    static constexpr Kernel kNone = {};
+    return properties_.kernel != nullptr ? op.*properties_.kernel : kNone;
+  }
 
   virtual Stream& stream() = 0;
   virtual PageSource& pages() = 0;
@@ -179,6 +212,7 @@ class DeviceBackend {
 
   // Each of these is null where the back end lacks it.
   virtual GraphCapturer* capturer() { return nullptr; }
+  virtual ProgramCompiler* compiler() { return nullptr; }
   virtual StreamLender* lender() { return nullptr; }
   virtual CudaInterop* cuda_interop() { return nullptr; }
   virtual StreamTimer* timer() { return nullptr; }

@@ -9,8 +9,8 @@ package(default_visibility = layer_visibility("ops"))
 # Generated kernels include these.
 exports_files(glob(["elementwise/*.h"]) + ["rows/layer_norm.h"])
 
-# Each folder with an ops.cc is a family. That and its *_ops.cc define its ops, and its other
-# files are kernels.
+# Each folder with an ops.cc is a family. That and its *_ops.cc define its ops. Its other
+# files are kernels and lowerings.
 FAMILIES = [path.split("/")[0] for path in glob(["*/ops.cc"])]
 
 # Execute, and the names that it knows.
@@ -44,13 +44,26 @@ tessera_cc_library(
         "*/*ops.h",
     ]),
     implementation_deps = [
+        ":lowerings",
         "//runtime:tensor_impl",
         "@tessera_env//:pfr",
     ] + [family + "_cpu" for family in FAMILIES] + if_cuda([family + "_cuda" for family in FAMILIES]),
     local_defines = if_cuda(["TESSERA_WITH_CUDA"]),
     deps = [
+        "//device:stablehlo",
         "//include:ops",
         "//runtime",
+    ] + [family + "_shared" for family in FAMILIES],
+)
+
+# The ops in StableHLO, for the devices of plug-ins.
+tessera_cc_library(
+    name = "lowerings",
+    srcs = glob(["*/*lowering.cc"]),
+    hdrs = glob(["*/*lowering.h"]) + ["movement/strided_ops.h"],
+    deps = [
+        "//device:stablehlo",
+        "//include:runtime",
     ] + [family + "_shared" for family in FAMILIES],
 )
 

@@ -2,14 +2,14 @@
 //
 //   kDef       An OpDef with the name and all other plain facts, but no functions.
 //   Params     A struct. Execute sets its fields, in order, from the attrs of kDef. An op that
-//   needs
-//              more has a `Parse(attrs)` of its own.
+//              needs more has a `Parse(attrs)` of its own.
 //   Infer(shape_context, params)
 //
 // and, where they apply:
 //
 //   kTraits    Its OpTraits.
 //   Run(target, kernel_context, params), and beside it Scratch and Prepare. See support/targets.h.
+//   Lower(lowering_context, params), which gives its results in StableHLO, for plug-ins.
 //   Gradient(gradient_context, params)
 #pragma once
 
@@ -19,6 +19,7 @@
 #include <typeinfo>
 
 #include "absl/strings/str_cat.h"
+#include "tessera/device/stablehlo/program.h"
 #include "tessera/ops/support/targets.h"
 #include "tessera/runtime/execution/executor.h"
 
@@ -31,6 +32,7 @@ inline constexpr bool kWithCuda = false;
 #endif
 
 using AttrKind = Attrs::Kind;
+using Lowering = hlo::LoweringContext;
 
 // The base of such a struct.
 struct BuiltInOp {
@@ -202,6 +204,12 @@ constexpr OpDef DefineOp() {
   };
   op.cpu = DefineKernel<Op, cpu::Target>();
   if constexpr (kWithCuda) op.cuda = DefineKernel<Op, cuda::Target>();
+  if constexpr (requires(const Lowering& c, Fields p) { Op::Lower(c, p); }) {
+    op.lower = [](Lowering& c) {
+      c.results = WithParams<Op>(&c.params, c.params.attrs(),
+                                 [&](const Fields& p) { return hlo::Values{Op::Lower(c, p)}; });
+    };
+  }
   if constexpr (requires(GradientContext c, Fields p) { Op::Gradient(c, p); }) {
     op.gradient = [](const GradientContext& c) {
       return WithParams<Op>(c.params, c.attrs, [&](const Fields& p) { return Op::Gradient(c, p); });

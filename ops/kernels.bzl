@@ -25,7 +25,7 @@ def family_kernels(name, cpu_deps = [], cuda_deps = [], left_out = []):
     tessera_cc_library(
         name = name + "_shared",
         srcs = files("kernels.cc"),
-        hdrs = files("*.h", exclude = ["*ops.h", "cpu*"]),
+        hdrs = files("*.h", exclude = ["*ops.h", "*lowering.h", "cpu*"]),
         deps = [":support"],
     )
     tessera_cc_library(

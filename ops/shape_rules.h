@@ -17,6 +17,10 @@ absl::StatusOr<int> CheckAxis(int64_t axis, int rank);
 inline int AxisFromStart(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
+inline Ints AxesFromStart(Ints axes, int rank) {
+  for (int64_t& axis : axes) axis = AxisFromStart(axis, rank);
+  return axes;
+}
 inline Ints DimsOf(const Shape& shape) { return {shape.dims().begin(), shape.dims().end()}; }
 
 // `number` as a host scalar of `dtype`, or a failed tensor if it does not fit.

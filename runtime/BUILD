@@ -23,6 +23,7 @@ tessera_cc_library(
     implementation_deps = [
         ":tensor_impl",
         "//device:cuda",
+        "//device:pjrt",
         "//device/registry",
         "@tessera_env//:json",
     ],

@@ -46,6 +46,12 @@ absl::Status Device::PerformInstrumented(Activity activity, std::string_view nam
   return queue();
 }
 
+absl::Status Device::CheckHasPointers() const {
+  if (properties_.memory.has_pointers()) return absl::OkStatus();
+  return Error(absl::StatusCode::kUnimplemented, "the plug-in of ", title_,
+               " does not share its memory. Use a CPU or a GPU, and copy tensors with To.");
+}
+
 absl::Status Device::CopyWithin(void* to, const void* from, size_t bytes) {
   if (bytes == 0 || to == from) return absl::OkStatus();
   return Perform(Activity::kCopy, "Copy within",

@@ -77,6 +77,9 @@ class Device {
   absl::Status HoldGuest(void* cuda_stream);
   absl::Status WaitForGuest(void* cuda_stream);
 
+  // Fails if its memory cannot be shared with other code.
+  absl::Status CheckHasPointers() const;
+
   // Queues a copy from this device's memory to itself.
   absl::Status CopyWithin(void* to, const void* from, size_t bytes);
 

@@ -48,8 +48,7 @@ class NodePart {
     const TensorView& received = ViewOf(received_);
     if (!host_received_.empty()) {
       TESSERA_RETURN_IF_ERROR(leader().Perform(Activity::kCopy, "Copy from host", [&] {
-        return leader().stream().CopyFromHost(received.data, host_received_.data(),
-                                              received.bytes());
+        return leader().stream().CopyTensorFromHost(received, host_received_.data());
       }));
     }
     if (IdentityOf(received_) == IdentityOf(members_[0]->results[index_])) return absl::OkStatus();

@@ -1,6 +1,8 @@
 // Protobuf's own JSON reader takes no comments, reports no lines, and wants sizes in quotes.
 #define JSON_DIAGNOSTIC_POSITIONS 1
 
+#include <google/protobuf/reflection.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -114,8 +116,27 @@ class JsonReader {
         return Invalid(places_.Of(child), ": it is given in two spellings. Keep one.");
       }
       places_.Add(child, LineOf(value.start_pos()));
-      TESSERA_RETURN_IF_ERROR(field->is_repeated() ? ReadList(value, child, *field, message)
-                                                   : ReadScalar(value, child, *field, message));
+      TESSERA_RETURN_IF_ERROR(field->is_map()        ? ReadMap(value, child, *field, message)
+                              : field->is_repeated() ? ReadList(value, child, *field, message)
+                                                     : ReadScalar(value, child, *field, message));
+    }
+    return absl::OkStatus();
+  }
+
+  // Its keys and values are strings. A number or a bool is kept as it is written.
+  absl::Status ReadMap(const Json& object, const std::string& path, const Field& field,
+                       pb::Message& message) const {
+    if (!object.is_object()) return Expected("an object in braces", object, path);
+    const pb::Descriptor& schema = *field.message_type();
+    for (const auto& [key, value] : object.items()) {
+      if (value.is_structured() || value.is_null()) {
+        return Expected(absl::StrCat("text, a number, true or false for ", Quoted(key)), value,
+                        path);
+      }
+      pb::Message& entry = *message.GetReflection()->AddMessage(&message, &field);
+      entry.GetReflection()->SetString(&entry, schema.map_key(), key);
+      entry.GetReflection()->SetString(&entry, schema.map_value(),
+                                       value.is_string() ? value.get<std::string>() : value.dump());
     }
     return absl::OkStatus();
   }
@@ -175,6 +196,18 @@ std::string JsonString(const std::string& text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string WriteMap(const pb::Message& message, const Field& field) {
+  const pb::Descriptor& schema = *field.message_type();
+  Json object = Json::object();
+  for (const pb::Message& entry :
+       message.GetReflection()->GetRepeatedFieldRef<pb::Message>(message, &field)) {
+    const pb::Reflection& reflection = *entry.GetReflection();
+    object[reflection.GetString(entry, schema.map_key())] =
+        reflection.GetString(entry, schema.map_value());
+  }
+  return object.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 // Writes the fields in the schema's order, which the library's sorted objects would lose.
 std::string WriteObject(const pb::Message& message, const std::string& indent) {
   const pb::Reflection& reflection = *message.GetReflection();
@@ -186,7 +219,9 @@ std::string WriteObject(const pb::Message& message, const std::string& indent) {
   for (const Field* field : fields) {
     absl::StrAppend(&text, field == fields[0] ? "\n" : ",\n", indent, "  \"", field->name(),
                     "\": ");
-    if (field->is_repeated()) {
+    if (field->is_map()) {
+      text += WriteMap(message, *field);
+    } else if (field->is_repeated()) {
       for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
         absl::StrAppend(&text, i == 0 ? "[\n" : ",\n", inner,
                         field->message_type() != nullptr

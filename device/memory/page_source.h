@@ -24,6 +24,11 @@ class PageSource {
   virtual size_t FreeDeviceBytes() = 0;
   // Equal for all sources that draw on one physical device.
   virtual const void* device_id() const = 0;
+
+  // For a source that keeps contents apart from the addresses: it is told of each block that is
+  // freed. These calls may overlap with any other.
+  virtual bool wants_discards() const { return false; }
+  virtual void Discard(char* /*address*/, size_t /*bytes*/) {}
 };
 
 }  // namespace tessera::internal

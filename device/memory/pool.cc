@@ -21,7 +21,8 @@ bool DropDoneGuards(Block& block) {
 
 Pool::Pool(std::string name, std::shared_ptr<PageSource> pages, size_t page_bytes,
            std::shared_ptr<Stream> stream)
-    : pages_(std::move(pages)),
+    : discards_(pages->wants_discards()),
+      pages_(std::move(pages)),
       stream_(std::move(stream)),
       arena_(*pages_, page_bytes, stats_),
       name_(std::move(name)) {}

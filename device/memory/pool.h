@@ -122,6 +122,9 @@ class Pool {
     if (process_.forked()) [[unlikely]] {
       return;
     }
+    if (discards_) [[unlikely]] {
+      pages_->Discard(block->address, block->size);
+    }
     const std::lock_guard lock(lock_);
     if (block->size > kLargestCached || !block->guards.empty()) [[unlikely]] {
       FreeUncached(block);
@@ -208,6 +211,7 @@ class Pool {
 
   SpinLock lock_;
   const ProcessStamp process_;
+  const bool discards_;
   Budget budget_ ABSL_GUARDED_BY(lock_);
   size_t external_bytes_ ABSL_GUARDED_BY(lock_) = 0;  // The stats count these as in use.
   PoolStats stats_ ABSL_GUARDED_BY(lock_);

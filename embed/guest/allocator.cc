@@ -49,6 +49,7 @@ struct Allocator::State {
 
 absl::StatusOr<Allocator> Allocator::Create(Context& context, std::string_view device) {
   TESSERA_ASSIGN_OR_RETURN(internal::DeviceRef found, internal::FindDevice(context, device));
+  TESSERA_RETURN_IF_ERROR(internal::At("Cannot make an Allocator", found->CheckHasPointers()));
   return Allocator(std::make_shared<State>(std::move(found)));
 }
 

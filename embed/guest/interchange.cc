@@ -94,6 +94,7 @@ absl::StatusOr<Shape> DenseShapeOf(const DLTensor& given) {
 
 absl::StatusOr<Tensor> Wrap(Device& device, void* data, DType dtype, const Shape& shape,
                             std::function<void()> release, void* cuda_stream) {
+  TESSERA_RETURN_IF_ERROR(device.CheckHasPointers());
   TESSERA_RETURN_IF_ERROR(shape.status());
   if (!IsKnown(dtype))
     return Invalid("its dtype is unknown. Use one of ", kEveryType.ToString(), ".");
@@ -111,6 +112,7 @@ absl::StatusOr<Tensor> Wrap(Device& device, void* data, DType dtype, const Shape
 
 absl::StatusOr<Tensor> Import(Device& device, DLManagedTensorVersioned* managed,
                               void* cuda_stream) {
+  TESSERA_RETURN_IF_ERROR(device.CheckHasPointers());
   if (managed == nullptr) return Invalid("it is null. Pass a DLManagedTensorVersioned.");
   if (managed->version.major != DLPACK_MAJOR_VERSION) {
     return Invalid("it is of DLPack ", managed->version.major, ". Ask its producer for version 1.");
@@ -150,6 +152,7 @@ absl::StatusOr<DLManagedTensorVersioned*> ToDlpack(const Tensor& tensor,
   TESSERA_RETURN_IF_ERROR(tensor.status());
   const TensorView& view = internal::ViewOf(tensor);
   internal::Device& device = *internal::DeviceOf(tensor);
+  TESSERA_RETURN_IF_ERROR(internal::At("Cannot export the tensor", device.CheckHasPointers()));
   internal::WaitUntilResolved(tensor);
   // A consumer on a card is held back by its stream, but it could not be told of a late error.
   if (device.properties().memory.is_host() || !internal::IsIssued(tensor) ||

@@ -22,7 +22,10 @@ Graph Optimize(Graph graph) { return HoistFallibleNodes(RemoveDeadNodes(std::mov
 
 std::shared_ptr<Executable> Compile(std::shared_ptr<const Graph> graph) {
   Device* device = SoleDeviceOf(*graph);
-  return device == nullptr ? nullptr : NewFusedExecutable(std::move(graph), *device);
+  if (device == nullptr) return nullptr;
+  if (device->backend().compiler() != nullptr)
+    return NewLoweredExecutable(std::move(graph), *device);
+  return NewFusedExecutable(std::move(graph), *device);
 }
 
 }  // namespace tessera::internal

@@ -20,5 +20,8 @@ std::shared_ptr<Executable> NewDirectExecutable(std::shared_ptr<const Graph> gra
 std::shared_ptr<Executable> NewStagedExecutable(std::shared_ptr<const Graph> graph, Device& device);
 // Whichever of those suits the device, for the graph that Fuse makes of this one.
 std::shared_ptr<Executable> NewFusedExecutable(std::shared_ptr<const Graph> graph, Device& device);
+// For a device that has a ProgramCompiler.
+std::shared_ptr<Executable> NewLoweredExecutable(std::shared_ptr<const Graph> graph,
+                                                 Device& device);
 
 }  // namespace tessera::internal

@@ -21,13 +21,12 @@ namespace {
 
 using Pass = std::pair<const char*, std::function<Graph(Graph)>>;
 
-std::string_view PassesSetting() { return absl::NullSafeStringView(std::getenv("TESSERA_PASSES")); }
-
 Graph RunPasses(Graph graph, std::initializer_list<Pass> passes) {
-  const std::string_view setting = PassesSetting();
-  if (setting == "off") return graph;
+  const PassesSetting setting = ReadPassesSetting().value_or(PassesSetting::kOn);
+  if (setting == PassesSetting::kOff) return graph;
   const auto print = [&](const char* name) {
-    if (setting == "print") std::fprintf(stderr, "After %s:\n%s\n", name, graph.ToString().c_str());
+    if (setting != PassesSetting::kPrint) return;
+    std::fprintf(stderr, "After %s:\n%s\n", name, graph.ToString().c_str());
   };
   print("tracing");
   for (const auto& [name, pass] : passes) {
@@ -38,6 +37,14 @@ Graph RunPasses(Graph graph, std::initializer_list<Pass> passes) {
 }
 
 }  // namespace
+
+absl::StatusOr<PassesSetting> ReadPassesSetting() {
+  const std::string_view setting = absl::NullSafeStringView(std::getenv("TESSERA_PASSES"));
+  if (setting.empty()) return PassesSetting::kOn;
+  if (setting == "off") return PassesSetting::kOff;
+  if (setting == "print") return PassesSetting::kPrint;
+  return Invalid("TESSERA_PASSES is ", Quoted(setting), ". Set it to off or print, or unset it.");
+}
 
 Graph FuseForCpu(Graph graph, DerivedConstants& derived) {
   const auto any_attention = [](const Tensor&, const Tensor&) { return true; };
@@ -70,10 +77,7 @@ Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target) {
 }
 
 absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derived) {
-  const std::string_view setting = PassesSetting();
-  if (!setting.empty() && setting != "off" && setting != "print") {
-    return Invalid("TESSERA_PASSES is ", Quoted(setting), ". Set it to off or print, or unset it.");
-  }
+  TESSERA_RETURN_IF_ERROR(ReadPassesSetting().status());
   const bool is_synchronous = device.properties().synchronous;
   if (is_synchronous) {
     graph = FuseForCpu(std::move(graph), derived);

@@ -9,6 +9,9 @@
 
 namespace tessera::internal {
 
+enum class PassesSetting { kOn, kOff, kPrint };
+absl::StatusOr<PassesSetting> ReadPassesSetting();
+
 Graph FuseForCpu(Graph graph, DerivedConstants& derived);
 // Its generated kernels are not compiled yet.
 Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target);

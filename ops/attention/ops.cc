@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "tessera/ops/attention/lowering.h"
 #include "tessera/ops/define.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -125,6 +126,7 @@ struct AttentionOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Attend(target, p, c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) { return hlo::LowerAttention(c, p); }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return AttentionGradient(c, p).Run();
   }

@@ -25,6 +25,7 @@ struct SnapshotOp : BuiltInOp {
     return BulkCopy(target, {.ranges = {{c.input(0).data, c.output().data, c.output().bytes()}}},
                     c);
   }
+  static hlo::Value Lower(const Lowering& c, Params) { return c.input(0); }
   static Gradients Gradient(const GradientContext& c, Params) { return {c.dy()}; }
 };
 

@@ -1,5 +1,6 @@
 #include "tessera/ops/combine/ops.h"
 
+#include "tessera/ops/combine/lowering.h"
 #include "tessera/ops/define.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/shape_rules.h"
@@ -25,6 +26,9 @@ struct CombineOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& rule) {
     return Combine(target, rule, c);
+  }
+  static hlo::Values Lower(const Lowering& c, const Params& rule) {
+    return hlo::LowerCombine(c, rule);
   }
 };
 

@@ -1,5 +1,6 @@
 #include "tessera/ops/convolution/ops.h"
 
+#include "tessera/ops/convolution/lowering.h"
 #include "tessera/ops/define.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -23,6 +24,9 @@ struct ConvolutionOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Convolve(target, p, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerConvolution(c, p);
   }
 
   // Each part is linear in the other two. So an input's gradient is that part, computed from the

@@ -16,6 +16,7 @@ namespace tessera::internal {
 struct AddOp : MapOp<2, kArithmeticTypes> {
   static constexpr std::string_view kName = "AddV2";
   TESSERA_APPLY(C<T> a, C<T> b) { return a + b; }
+  static auto Lower(const auto& a, const auto& b) { return a + b; }
   static auto GradientOfA(const auto& g) { return g.dy; }
   static auto GradientOfB(const auto& g) { return g.dy; }
 };
@@ -23,6 +24,7 @@ struct AddOp : MapOp<2, kArithmeticTypes> {
 struct SubOp : MapOp<2, kArithmeticTypes> {
   static constexpr std::string_view kName = "Sub";
   TESSERA_APPLY(C<T> a, C<T> b) { return a - b; }
+  static auto Lower(const auto& a, const auto& b) { return a - b; }
   static auto GradientOfA(const auto& g) { return g.dy; }
   static auto GradientOfB(const auto& g) { return -g.dy; }
 };
@@ -30,6 +32,7 @@ struct SubOp : MapOp<2, kArithmeticTypes> {
 struct MulOp : MapOp<2, kArithmeticTypes> {
   static constexpr std::string_view kName = "Mul";
   TESSERA_APPLY(C<T> a, C<T> b) { return a * b; }
+  static auto Lower(const auto& a, const auto& b) { return a * b; }
   static auto GradientOfA(const auto& g) { return g.dy * g.b; }
   static auto GradientOfB(const auto& g) { return g.dy * g.a; }
 };
@@ -38,6 +41,7 @@ struct DivOp : MapOp<2, kFloatingTypes> {
   static constexpr std::string_view kName = "RealDiv";
   static constexpr bool kWidensGradient = true;
   TESSERA_APPLY(C<T> a, C<T> b) { return a / b; }
+  static auto Lower(const auto& a, const auto& b) { return a / b; }
   static auto GradientOfA(const auto& g) { return g.dy / g.b; }
   static auto GradientOfB(const auto& g) { return -(g.y / g.b) * g.dy; }
 };
@@ -71,6 +75,7 @@ struct FloorDivOp : MapOp<2, kArithmeticTypes> {
       return std::floor(C<T>(T(a / b)));  // TensorFlow rounds the quotient to T first.
     }
   }
+  static auto Lower(const auto& a, const auto& b, const auto& c) { return FloorQuotient(a, b, c); }
 };
 
 struct FloorModOp : MapOp<2, kArithmeticTypes> {
@@ -86,6 +91,7 @@ struct FloorModOp : MapOp<2, kArithmeticTypes> {
       return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
     }
   }
+  static auto Lower(const auto& a, const auto& b, const auto& c) { return FloorRemainder(a, b, c); }
   static auto GradientOfA(const auto& g) { return g.dy; }
   static auto GradientOfB(const auto& g) { return -FloorDiv(g.a, g.b) * g.dy; }
 };
@@ -108,6 +114,7 @@ struct PowOp : MapOp<2, kSignedArithmeticTypes> {
       return std::pow(base, power);
     }
   }
+  static auto Lower(const auto& a, const auto& b, const auto& c) { return Power(a, b, c); }
   static auto GradientOfA(const auto& g) { return g.dy * g.b * Pow(g.a, g.b - 1); }
   // As in TensorFlow, a base that has no logarithm gives the power no gradient.
   static auto GradientOfB(const auto& g) { return g.dy * g.y * Log(Select(g.a > 0, g.a, 1)); }
@@ -116,6 +123,7 @@ struct PowOp : MapOp<2, kSignedArithmeticTypes> {
 struct MaximumOp : MapOp<2, kArithmeticTypes> {
   static constexpr std::string_view kName = "Maximum";
   TESSERA_APPLY(C<T> a, C<T> b) { return (a > b) | IsNan(a) ? a : b; }
+  static auto Lower(const auto& a, const auto& b) { return Larger(a, b); }
   static auto GradientOfA(const auto& g) { return Select(g.a >= g.b, g.dy, 0); }
   static auto GradientOfB(const auto& g) { return Select(g.a >= g.b, 0, g.dy); }
 };
@@ -123,6 +131,7 @@ struct MaximumOp : MapOp<2, kArithmeticTypes> {
 struct MinimumOp : MapOp<2, kArithmeticTypes> {
   static constexpr std::string_view kName = "Minimum";
   TESSERA_APPLY(C<T> a, C<T> b) { return (a < b) | IsNan(a) ? a : b; }
+  static auto Lower(const auto& a, const auto& b) { return Smaller(a, b); }
   static auto GradientOfA(const auto& g) { return Select(g.a <= g.b, g.dy, 0); }
   static auto GradientOfB(const auto& g) { return Select(g.a <= g.b, 0, g.dy); }
 };
@@ -131,6 +140,7 @@ struct SquaredDifferenceOp : MapOp<2, kSignedArithmeticTypes> {
   static constexpr std::string_view kName = "SquaredDifference";
   static constexpr bool kWidensGradient = true;
   TESSERA_APPLY(C<T> a, C<T> b) { return (a - b) * (a - b); }
+  static auto Lower(const auto& a, const auto& b) { return (a - b) * (a - b); }
   static auto GradientOfA(const auto& g) { return (g.a - g.b) * 2 * g.dy; }
   static auto GradientOfB(const auto& g) { return (g.b - g.a) * 2 * g.dy; }
 };
@@ -144,6 +154,10 @@ struct SigmoidCrossEntropyOp : MapOp<2, kFloatingTypes> {
     const C<T> slope = x > 0 ? 1 - target : -target;
     return (slope == 0 ? 0 : slope * x) + std::log1p(std::exp(-std::abs(x)));
   }
+  static auto Lower(const auto& x, const auto& target) {
+    const auto slope = Select(x > 0, 1 - target, -target);
+    return Select(Equal(slope, 0), 0, slope * x) + Log1p(Exp(-Abs(x)));
+  }
   static auto GradientOfA(const auto& g) {
     return ((1 - g.b) * Sigmoid(g.a) - g.b * Sigmoid(-g.a)) * g.dy;
   }
@@ -154,6 +168,7 @@ struct SigmoidCrossEntropyOp : MapOp<2, kFloatingTypes> {
 struct ReluGradOp : MapOp<2, kFloatingTypes> {
   static constexpr std::string_view kName = "ReluGrad";
   TESSERA_APPLY(C<T> y, C<T> dy) { return y > 0 ? dy : 0; }
+  static auto Lower(const auto& y, const auto& dy) { return Select(y > 0, dy, 0); }
   static auto GradientOfA(const auto& g) { return ZerosLike(g.dy); }
   static auto GradientOfB(const auto& g) { return ReluGrad(g.a, g.dy); }
 };
@@ -161,6 +176,7 @@ struct ReluGradOp : MapOp<2, kFloatingTypes> {
 struct SqrtGradOp : MapOp<2, kFloatingTypes> {
   static constexpr std::string_view kName = "SqrtGrad";
   TESSERA_APPLY(C<T> y, C<T> dy) { return dy == 0 ? 0 : dy / (2 * y); }
+  static auto Lower(const auto& y, const auto& dy) { return Select(Equal(dy, 0), 0, dy / (2 * y)); }
   static auto GradientOfA(const auto& g) { return -(g.dy / g.a) * g.y; }
   static auto GradientOfB(const auto& g) { return SqrtGrad(g.a, g.dy); }
 };
@@ -168,6 +184,9 @@ struct SqrtGradOp : MapOp<2, kFloatingTypes> {
 struct RsqrtGradOp : MapOp<2, kFloatingTypes> {
   static constexpr std::string_view kName = "RsqrtGrad";
   TESSERA_APPLY(C<T> y, C<T> dy) { return dy == 0 ? 0 : dy * y * (y * y) / -2; }
+  static auto Lower(const auto& y, const auto& dy) {
+    return Select(Equal(dy, 0), 0, dy * y * (y * y) / -2);
+  }
   static auto GradientOfA(const auto& g) { return Square(g.a) * -1.5 * g.b * g.dy; }
   static auto GradientOfB(const auto& g) { return RsqrtGrad(g.a, g.dy); }
 };

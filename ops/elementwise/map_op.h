@@ -6,8 +6,9 @@
 //
 // The CPU loop and the CUDA kernel both instantiate `Apply`, where T is the stored type and C<T>
 // the type to compute in. An op of one operand may have a `Gradient`; others may have `GradientOfA`
-// and `GradientOfB`, for their last two. Each gets a MapGradient. They are templates so that
-// kernels can be compiled without the ops that they call.
+// and `GradientOfB`, for their last two. Each gets a MapGradient. `Lower` is the op in StableHLO,
+// on values of the type to compute in. All of these are templates, so that kernels can be compiled
+// without the functions that they call.
 #pragma once
 
 #include <cmath>
@@ -49,7 +50,7 @@ struct MapOp {
   static constexpr bool kIsExpensive = false;
   // Its gradient takes steps that a half type may not hold, so those are taken in float32.
   static constexpr bool kWidensGradient = false;
-  // If not empty, Apply takes a FaultSink too, to which it reports bad integers.
+  // If not empty, Apply takes a FaultSink too, and Lower its context, to report bad integers.
   static constexpr std::string_view kFault{};
   template <typename T>
   using Out = T;

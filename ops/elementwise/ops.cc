@@ -6,6 +6,7 @@
 #include "tessera/ops/elementwise/arithmetic.h"
 #include "tessera/ops/elementwise/cast.h"
 #include "tessera/ops/elementwise/logic.h"
+#include "tessera/ops/elementwise/lowering.h"
 #include "tessera/ops/elementwise/math.h"
 #include "tessera/ops/elementwise/unary.h"
 #include "tessera/ops/nn.h"
@@ -77,6 +78,18 @@ struct Elementwise : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, Params) {
     return Map<Op>(target, c);
   }
+  static hlo::Value Lower(const Lowering& c, Params) {
+    const auto x = [&](size_t i) { return hlo::Widen(c.input(i)); };
+    if constexpr (Op::kArity == 1) {
+      return Op::Lower(x(0));
+    } else if constexpr (Op::kArity == 3) {
+      return Op::Lower(x(0), x(1), x(2));
+    } else if constexpr (Op::kFault.empty()) {
+      return Op::Lower(x(0), x(1));
+    } else {
+      return Op::Lower(x(0), x(1), c);
+    }
+  }
   static Gradients Gradient(const GradientContext& c, Params)
     requires HasOneGradient<Op> || HasTwoGradients<Op>
   {
@@ -130,6 +143,9 @@ struct AnyCastOp : BuiltInOp {
     absl::Status status;
     VisitDType<kEveryType>(p.dtype, [&]<typename T>(T) { status = Map<CastOp<T>>(target, c); });
     return status;
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::CastTo(c.input(0), p.dtype);
   }
   static Gradients Gradient(const GradientContext& c, const Params&) {
     return {Cast(c.dy(), c.inputs[0].dtype())};

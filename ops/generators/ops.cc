@@ -3,6 +3,7 @@
 
 #include "tessera/ops/define.h"
 #include "tessera/ops/generators/kernels.h"
+#include "tessera/ops/generators/lowering.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/shape_rules.h"
 #include "tessera/runtime/execution/placer.h"
@@ -64,6 +65,9 @@ struct RangeOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& range) {
     return Range(target, range, c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& range) {
+    return hlo::LowerRange(c, range);
+  }
 };
 
 absl::StatusOr<RangeNumber> ToRangeNumber(const Scalar& given, DType dtype) {
@@ -117,6 +121,9 @@ struct RandomOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params&) {
     return Random(target, kDistribution, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params&) {
+    return hlo::LowerRandom(c, kDistribution);
   }
 };
 

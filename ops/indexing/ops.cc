@@ -1,6 +1,7 @@
 // Ops that take indices as data.
 #include "tessera/ops/define.h"
 #include "tessera/ops/indexing/kernels.h"
+#include "tessera/ops/indexing/lowering.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -43,6 +44,9 @@ struct GatherGradOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return ScatterSum(target, AxisFromStart(p.axis, c.output().shape.rank()), c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerScatterSum(c, AxisFromStart(p.axis, c.output().rank()));
+  }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return {Gather(c.dy(), c.inputs[1], p.axis)};
   }
@@ -70,6 +74,9 @@ struct GatherOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Gather(target, AxisFromStart(p.axis, c.input(0).shape.rank()), c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerGather(c, AxisFromStart(p.axis, c.input(0).rank()));
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return {Call<GatherGradOp>({&c.dy(), &c.inputs[1]}, {p.axis, DimsOf(c.inputs[0].shape())})};
@@ -104,6 +111,9 @@ struct OneHotOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return OneHot(target, AxisFromStart(p.axis, c.output().shape.rank()), c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerOneHot(c, AxisFromStart(p.axis, c.output().rank()));
   }
 };
 

@@ -1,6 +1,7 @@
 #include "tessera/ops/indexing/scatter_ops.h"
 
 #include "tessera/ops/define.h"
+#include "tessera/ops/indexing/lowering.h"
 #include "tessera/ops/movement/kernels.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -25,6 +26,9 @@ struct OffsetsOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Offsets(target, {p.bounds, p.strides, p.counts_from_end}, c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerOffsets(c, {p.bounds, p.strides, p.counts_from_end});
+  }
 };
 
 // The offset of each element of a box from its first, in an array of the shape `whole`.
@@ -48,6 +52,7 @@ struct UpdateSliceOp : BuiltInOp {
     }
     return WriteSlice(target, c);
   }
+  static hlo::Value Lower(const Lowering& c, Params) { return hlo::LowerUpdateSlice(c); }
   static Gradients Gradient(const GradientContext& c, Params) {
     const Tensor& update = c.inputs[1];
     const Tensor& offset = c.inputs[2];
@@ -73,6 +78,9 @@ struct ScatterOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return ScatterRows(target, p.combiner, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerScatter(c, p.combiner);
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const Tensor& table = c.inputs[0];

@@ -4,6 +4,7 @@
 
 #include "tessera/ops/define.h"
 #include "tessera/ops/matmul/kernels.h"
+#include "tessera/ops/matmul/lowering.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -70,6 +71,7 @@ struct BatchMatMulOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return MatMul(target, p, c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) { return hlo::LowerProduct(c, p); }
 
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const Tensor& a = c.inputs[0];

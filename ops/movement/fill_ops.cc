@@ -32,6 +32,11 @@ struct BroadcastToOp : BuiltInOp {
     return Copy(target, from.is_host_scalar ? FillCopy(to, from.data) : BoxCopy(to.shape, from, to),
                 c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params&) {
+    // Fill takes a vector of one element too, even for a scalar.
+    const hlo::Value& x = c.input(0);
+    return hlo::BroadcastTo(x.size() == 1 ? hlo::Reshape(x, {}) : x, c.output().dims);
+  }
   static Gradients Gradient(const GradientContext& c, const Params&) {
     return {SumToShape(c.dy(), c.inputs[0].shape())};
   }
@@ -63,6 +68,9 @@ struct LikeOp : BuiltInOp {
       copy = FillCopy(c.output(), &element);
     });
     return Copy(target, copy, c);
+  }
+  static hlo::Value Lower(const Lowering& c, Params) {
+    return hlo::BroadcastTo(hlo::ScalarLike(c.input(0), kValue), c.output().dims);
   }
 };
 

@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "tessera/ops/define.h"
 #include "tessera/ops/movement/kernels.h"
+#include "tessera/ops/movement/lowering.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -43,6 +44,9 @@ struct TransposeOp : BuiltInOp {
       copy.walk.strides[0][axis] = shape.Product(source_axis + 1, shape.rank());
     }
     return Copy(target, copy, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::Transpose(c.input(0), AxesFromStart(p.permutation, c.input(0).rank()));
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const auto rank = static_cast<int>(p.permutation.size());
@@ -101,6 +105,9 @@ struct SliceGradOp : BuiltInOp {
     TESSERA_RETURN_IF_ERROR(Copy(target, FillCopy(c.output(), &kZero), c));
     return Copy(target, BoxCopy(c.input(0).shape, c.input(0), Corner(c.output(), p.begin)), c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::Place(c.input(0), p.whole_dims, p.begin, 0);
+  }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return {Slice(c.dy(), p.begin, DimsOf(c.inputs[0].shape()))};
   }
@@ -124,6 +131,9 @@ struct SliceOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Copy(target, BoxCopy(c.output().shape, Corner(c.input(0), p.begin), c.output()), c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::Slice(c.input(0), p.begin, c.output().dims);
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return {Call<SliceGradOp>({&c.dy()}, {p.begin, DimsOf(c.inputs[0].shape())})};
@@ -156,6 +166,9 @@ struct JoinOp : BuiltInOp {
 
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return CopyParts(target, Direction::kJoin, p.axis, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerJoin(c, AxisFromStart(p.axis, c.output().rank()));
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const Shape& whole = c.dy().shape();
@@ -252,6 +265,9 @@ struct SplitOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return CopyParts(target, Direction::kSplit, p.axis, c);
+  }
+  static hlo::Values Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerSplit(c, AxisFromStart(p.axis, c.output().rank()));
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     std::vector<Tensor> parts(c.upstream.begin(), c.upstream.end());

@@ -2,6 +2,7 @@
 
 #include "tessera/ops/define.h"
 #include "tessera/ops/movement/kernels.h"
+#include "tessera/ops/movement/lowering.h"
 #include "tessera/ops/shape_rules.h"
 
 namespace tessera::internal {
@@ -30,6 +31,9 @@ struct StridedSliceOp : BuiltInOp {
     copy.from = WalkLattice(p, c.input(0), 0, copy.walk);
     return Copy(target, copy, c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerTakeLattice(c.input(0), p);
+  }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return {PlaceOnLattice(c.dy(), p)};
   }
@@ -49,6 +53,9 @@ struct StridedSliceGradOp : BuiltInOp {
     StridedCopy copy = BoxCopy(c.input(0).shape, c.input(0), c.output());
     copy.to = WalkLattice(p, c.output(), 1, copy.walk);
     return Copy(target, copy, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerPlaceOnLattice(c.input(0), p);
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     return {TakeLattice(c.dy(), p)};

@@ -1,6 +1,7 @@
 #include "tessera/ops/pooling/ops.h"
 
 #include "tessera/ops/define.h"
+#include "tessera/ops/pooling/lowering.h"
 #include "tessera/ops/shape_rules.h"
 
 namespace tessera::internal {
@@ -19,6 +20,7 @@ struct PoolingOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return PoolWindows(target, p, c);
   }
+  static hlo::Value Lower(const Lowering& c, const Params& p) { return hlo::LowerPooling(c, p); }
 };
 
 struct MaxPoolGradOp : PoolingOp {

@@ -3,6 +3,7 @@
 
 #include "tessera/ops/define.h"
 #include "tessera/ops/reduction/kernels.h"
+#include "tessera/ops/reduction/lowering.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/shape_rules.h"
 
@@ -63,6 +64,9 @@ struct ReduceOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Reduce(target, {kReduction, MaskOf(p.axes, c.input(0).shape)}, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerReduction(c.input(0), kReduction, AxesFromStart(p.axes, c.input(0).rank()));
   }
 };
 
@@ -180,6 +184,9 @@ struct ArgOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Reduce(target, {kReduction, MaskOf({p.axis}, c.input(0).shape)}, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerReduction(c.input(0), kReduction, AxesFromStart({p.axis}, c.input(0).rank()));
   }
 };
 using ArgMaxOp = ArgOp<Reduction::kArgMax>;

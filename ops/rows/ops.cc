@@ -6,6 +6,7 @@
 #include "tessera/ops/define.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/rows/kernels.h"
+#include "tessera/ops/rows/lowering.h"
 #include "tessera/ops/shape_rules.h"
 
 namespace tessera {
@@ -33,6 +34,7 @@ struct SoftmaxOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, Params) {
     return Rows(target, {RowOp::kSoftmax}, c);
   }
+  static hlo::Value Lower(const Lowering& c, Params) { return hlo::LowerSoftmax(c.input(0)); }
   static Gradients Gradient(const GradientContext& c, Params) {
     const DType dtype = c.dy().dtype();
     return {CastIfNeeded(ThroughSoftmax(WideResult(c, Softmax), Widen(c.dy())), dtype)};
@@ -46,6 +48,7 @@ struct LogSoftmaxOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, Params) {
     return Rows(target, {RowOp::kLogSoftmax}, c);
   }
+  static hlo::Value Lower(const Lowering& c, Params) { return hlo::LowerLogSoftmax(c.input(0)); }
   static Gradients Gradient(const GradientContext& c, Params) {
     const Tensor dy = Widen(c.dy());
     const Tensor gradient = dy - Exp(WideResult(c, LogSoftmax)) * Sum(dy, {-1}, true);
@@ -78,6 +81,9 @@ struct CrossEntropyOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, Params) {
     return Rows(target, {.op = RowOp::kCrossEntropy, .ignores_label = kIgnoresLabel}, c);
   }
+  static hlo::Values Lower(const Lowering& c, Params) {
+    return hlo::LowerCrossEntropy(c, kIgnoresLabel);
+  }
   static Gradients Gradient(const GradientContext& c, Params) {
     Tensor gradient;
     if (!c.dy().is_null()) gradient = ExpandDims(c.dy(), -1) * c.outputs[1];
@@ -109,6 +115,9 @@ struct LayerNormOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return Rows(target, {RowOp::kLayerNorm, p.epsilon}, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerLayerNorm(c, p.epsilon);
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const DType dtype = c.dy().dtype();

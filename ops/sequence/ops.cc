@@ -4,6 +4,7 @@
 #include "tessera/ops/math.h"
 #include "tessera/ops/registry.h"
 #include "tessera/ops/sequence/kernels.h"
+#include "tessera/ops/sequence/lowering.h"
 #include "tessera/ops/shape_rules.h"
 
 namespace tessera {
@@ -35,6 +36,10 @@ struct ScanOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     const int axis = AxisFromStart(p.axis, c.output().shape.rank());
     return Scan(target, {axis, p.exclusive, p.reverse, kMultiplies}, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    const int axis = AxisFromStart(p.axis, c.output().rank());
+    return hlo::LowerScan(c.input(0), {axis, p.exclusive, p.reverse, kMultiplies});
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const ScanOptions backward = {p.exclusive, !p.reverse};
@@ -72,6 +77,9 @@ struct TopIndicesOp : BuiltInOp {
   }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return TopIndices(target, p.largest, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    return hlo::LowerTopIndices(c.input(0), p.k, p.largest);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include "tessera/ops/define.h"
 #include "tessera/ops/shape_rules.h"
+#include "tessera/ops/training/lowering.h"
 
 namespace tessera::internal {
 namespace {
@@ -36,6 +37,9 @@ struct UpdateOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, const Params& rule) {
     return Update(target, rule, c);
   }
+  static hlo::Values Lower(const Lowering& c, const Params& rule) {
+    return hlo::LowerUpdate(c, rule);
+  }
 };
 
 // (a - b) times a scalar and a factor.
@@ -48,6 +52,10 @@ struct ScaledDifferenceOp : BuiltInOp {
   static absl::Status Infer(ShapeContext& c, const Params&) { return SameAsInput(c); }
   static absl::Status Run(auto target, const KernelContext& c, const Params& p) {
     return ScaledDifference(target, p.factor, c);
+  }
+  static hlo::Value Lower(const Lowering& c, const Params& p) {
+    const hlo::Value difference = hlo::Widen(c.input(0)) - hlo::Widen(c.input(1));
+    return difference * (hlo::Widen(c.input(2)) * p.factor);
   }
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const Tensor dy = c.dy() * p.factor;
@@ -86,6 +94,7 @@ struct LabelledMeanOp : BuiltInOp {
   static absl::Status Run(auto target, const KernelContext& c, Params) {
     return LabelledMean(target, c);
   }
+  static hlo::Values Lower(const Lowering& c, Params) { return hlo::LowerLabelledMean(c); }
   static Gradients Gradient(const GradientContext& c, Params) {
     if (c.dy().is_null()) return {};
     return {c.outputs[1] * c.dy()};

@@ -187,13 +187,15 @@ absl::StatusOr<Config> Context::GetConfig() const {
 
 absl::Status Context::Configure(const Config& config) {
   const auto lock = state_->Lock();
-  TESSERA_RETURN_IF_ERROR(Plan(config, state_->machine).status());
-  TESSERA_ASSIGN_OR_RETURN(Config resolved, internal::ResolveConfig(config, state_->machine));
-  if (FrozenPart(resolved) != FrozenPart(state_->Snapshot())) {
-    TESSERA_RETURN_IF_ERROR(CheckUnfrozen(*state_, "devices or threads"));
-  }
-  state_->Adopt(std::move(resolved));
-  return absl::OkStatus();
+  return state_->WithPlugins(config.plugins, [&]() -> absl::Status {
+    TESSERA_RETURN_IF_ERROR(Plan(config, state_->machine).status());
+    TESSERA_ASSIGN_OR_RETURN(Config resolved, internal::ResolveConfig(config, state_->machine));
+    if (FrozenPart(resolved) != FrozenPart(state_->Snapshot())) {
+      TESSERA_RETURN_IF_ERROR(CheckUnfrozen(*state_, "devices or threads"));
+    }
+    state_->Adopt(std::move(resolved));
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<TfExport> Context::GetTfConfig() const {
@@ -202,8 +204,13 @@ absl::StatusOr<TfExport> Context::GetTfConfig() const {
 }
 
 absl::Status Context::Configure(const TfConfig& config) {
-  TESSERA_ASSIGN_OR_RETURN(const Config imported,
+  TESSERA_ASSIGN_OR_RETURN(Config imported,
                            ImportTfConfig(config, {.devices = ListPhysicalDevices()}));
+  {
+    // A ConfigProto cannot name plug-ins, so it leaves them as they are.
+    const auto lock = state_->Lock();
+    imported.plugins = state_->config.plugins;
+  }
   return Configure(imported);
 }
 

@@ -10,6 +10,7 @@
 #include "tessera/config/selection.h"
 #include "tessera/device/cpu/cpu_platform.h"
 #include "tessera/device/cuda/cuda_platform.h"
+#include "tessera/device/pjrt/plugin_platform.h"
 #include "tessera/device/registry/enclosing_run.h"
 #include "tessera/runtime/context/registration.h"
 
@@ -18,9 +19,7 @@ namespace {
 
 constexpr int kDefaultInterOpThreads = 2;
 
-absl::Status CheckPlatform(const std::shared_ptr<Platform>& platform, const Platforms& earlier) {
-  if (platform == nullptr) return Invalid("ContextOptions holds a null platform. Remove it.");
-  const std::string type = platform->type();
+absl::Status CheckType(const std::string& type, const Platforms& earlier) {
   const auto allowed = [](char c) { return absl::ascii_isupper(c) || c == '_'; };
   if (type.empty() || !std::ranges::all_of(type, allowed) || type == "CUDA") {
     return Invalid("A platform has the type ", Quoted(type), ". Use capitals, as in \"TPU\".");
@@ -29,6 +28,11 @@ absl::Status CheckPlatform(const std::shared_ptr<Platform>& platform, const Plat
     return Invalid("Two platforms have the type ", type, ". Give each its own.");
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckPlatform(const std::shared_ptr<Platform>& platform, const Platforms& earlier) {
+  if (platform == nullptr) return Invalid("ContextOptions holds a null platform. Remove it.");
+  return CheckType(platform->type(), earlier);
 }
 
 absl::Status Enumerate(Platform& platform, bool start_driver, Machine& machine) {
@@ -44,6 +48,12 @@ absl::Status Enumerate(Platform& platform, bool start_driver, Machine& machine) 
   }
   machine.devices.insert(machine.devices.end(), devices.begin(), devices.end());
   return absl::OkStatus();
+}
+
+absl::Status AddPlugin(const Plugin& plugin, Platforms& platforms, Machine& machine) {
+  TESSERA_RETURN_IF_ERROR(CheckType(plugin.type, platforms));
+  TESSERA_ASSIGN_OR_RETURN(platforms.emplace_back(), LoadPluginPlatform(plugin));
+  return Enumerate(*platforms.back(), true, machine);
 }
 
 }  // namespace
@@ -162,11 +172,35 @@ absl::Status ContextState::Start(const Config& wanted) {
   return absl::OkStatus();
 }
 
+absl::Status ContextState::WithPlugins(const std::vector<Plugin>& plugins,
+                                       absl::FunctionRef<absl::Status()> adopt) {
+  if (plugins == config.plugins) return adopt();
+  if (initialized) {
+    return Refused("Cannot change the plug-ins after the context has been initialized. Name them ",
+                   "before the first op or ListLogicalDevices, and keep them in later configs.");
+  }
+  const std::tuple before(platforms, machine);
+  for (const Plugin& old : config.plugins) {
+    std::erase_if(platforms, [&](const auto& platform) { return platform->type() == old.type; });
+    std::erase_if(machine.devices, [&](const auto& device) { return device.type == old.type; });
+  }
+  absl::Status status;
+  for (const Plugin& plugin : plugins) {
+    if (!status.ok()) break;
+    status = At("The plug-in for " + plugin.type, AddPlugin(plugin, platforms, machine));
+  }
+  if (status.ok()) status = adopt();
+  if (!status.ok()) std::tie(platforms, machine) = before;
+  return status;
+}
+
 absl::Status ContextState::Reconfigure(const Config& wanted) {
-  TESSERA_ASSIGN_OR_RETURN(Config resolved, ResolveConfig(wanted, machine));
-  TESSERA_RETURN_IF_ERROR(initialized ? Start(wanted) : Plan(wanted, machine).status());
-  Adopt(std::move(resolved));
-  return absl::OkStatus();
+  return WithPlugins(wanted.plugins, [&]() -> absl::Status {
+    TESSERA_ASSIGN_OR_RETURN(Config resolved, ResolveConfig(wanted, machine));
+    TESSERA_RETURN_IF_ERROR(initialized ? Start(wanted) : Plan(wanted, machine).status());
+    Adopt(std::move(resolved));
+    return absl::OkStatus();
+  });
 }
 
 absl::Status ContextState::ChangeSlice(const std::string& label,

@@ -30,6 +30,10 @@ struct ContextState {
   Config Snapshot() const;
   // Takes over the settings of a resolved config.
   void Adopt(Config resolved);
+  // Calls `adopt` on a machine that has the devices of these plug-ins in place of the current
+  // ones'. If that or loading one fails, the machine stays as it was.
+  absl::Status WithPlugins(const std::vector<Plugin>& plugins,
+                           absl::FunctionRef<absl::Status()> adopt);
   // Makes the running devices match a config.
   absl::Status Start(const Config& wanted);
   // Both of those, or before initialization only the first.

@@ -21,7 +21,7 @@ size_t ScratchBytes(const OpDef& op, Device& device, KernelContext context) {
 
 bool MayFailLate(const OpDef& op, Views inputs, const Device& device) {
   const BackendProperties& properties = device.properties();
-  if (properties.synchronous) return false;
+  if (properties.synchronous || properties.awaits_faults) return false;
   return properties.defers_kernels ? MayFail(op, inputs) : MayReportFault(op, inputs);
 }
 

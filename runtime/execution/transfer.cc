@@ -40,13 +40,13 @@ absl::Status TransferWithinPlatform(const TensorImpl& from, TensorImpl& to) {
 absl::Status QueueTransfer(const TensorImpl& from, TensorImpl& to) {
   Device& source = *from.device;
   Stream& stream = to.device->stream();
-  if (source.properties().synchronous) return stream.CopyFromHost(to.data, from.data, to.bytes());
+  if (source.properties().synchronous) return stream.CopyTensorFromHost(to, from.data);
   if (source.type() == to.device->type()) return TransferWithinPlatform(from, to);
   std::vector<char> staging(to.device->properties().synchronous ? 0 : to.bytes());
   void* host = staging.empty() ? to.data : staging.data();
   TESSERA_RETURN_IF_ERROR(source.stream().CopyToHost(host, from.data, to.bytes()));
   TESSERA_RETURN_IF_ERROR(from.faults.Settle());
-  return staging.empty() ? absl::OkStatus() : stream.CopyFromHost(to.data, host, to.bytes());
+  return staging.empty() ? absl::OkStatus() : stream.CopyTensorFromHost(to, host);
 }
 
 Tensor MakeConstant(Context* context, const HostValues& given, const Shape& shape) {
@@ -86,9 +86,8 @@ Tensor Upload(Device& device, DType dtype, const void* values, const Shape& shap
   TensorImpl& impl = *ImplOf(tensor);
   absl::Status status = AllocateStorage(tensor, kConstant.name);
   if (status.ok() && impl.size() > 0) {
-    status = device.Perform(Activity::kCopy, "Copy from host", [&] {
-      return device.stream().CopyFromHost(impl.data, values, impl.bytes());
-    });
+    status = device.Perform(Activity::kCopy, "Copy from host",
+                            [&] { return device.stream().CopyTensorFromHost(impl, values); });
   }
   return status.ok() ? tensor : FailedTensor(&device, status);
 }

@@ -10,7 +10,7 @@ namespace tessera {
 namespace {
 
 class Fidelity : public DeviceTest {};
-TESSERA_ON_ALL_DEVICES(Fidelity);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Fidelity);
 
 struct Prediction {
   Tensor scores;

@@ -17,7 +17,7 @@ class Functions : public HardwareTest {
 
   std::optional<DeviceScope> scope_;
 };
-TESSERA_ON_ALL_DEVICES(Functions);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Functions);
 
 TEST_P(Functions, TraceOncePerSignatureInABoundedCache) {
   const Function scale([](const Tensor& x, int factor, const std::string&) { return x * factor; },

@@ -130,7 +130,7 @@ class RandomPrograms : public HardwareTest {
 
   std::optional<DeviceScope> scope_;
 };
-TESSERA_ON_ALL_DEVICES(RandomPrograms);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(RandomPrograms);
 
 TEST_P(RandomPrograms, MatchEagerAmongSnapshotsUpdatesEvictionsAndFailures) {
   for (unsigned seed = 0; seed < 60 && !HasFailure(); ++seed) {

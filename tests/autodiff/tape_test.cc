@@ -29,7 +29,7 @@ class Tapes : public DeviceTest {
     EXPECT_TRUE(IsNear(Values(GradientOf(loss, x)), want, 1e-5));
   }
 };
-TESSERA_ON_ALL_DEVICES(Tapes);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Tapes);
 
 TEST_P(Tapes, FirstAndSecondDerivativesMatchFiniteDifferences) {
   const auto row = [](const Tensor& x) { return Sum(Square(x), {0}); };

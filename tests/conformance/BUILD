@@ -25,6 +25,8 @@ tessera_cc_binary(
     deps = [
         "//:tessera",
         "//base",
+        "//config",
+        "//device:pjrt",
         "@tessera_env//:json",
     ],
 )

@@ -3,7 +3,11 @@
 #include <iostream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "tessera/base/status.h"
 #include "tessera/base/text_file.h"
+#include "tessera/config/selection.h"
+#include "tessera/device/pjrt/plugin_platform.h"
 #include "tests/conformance/replay.h"
 
 namespace tessera::conformance {
@@ -54,23 +58,48 @@ void ReplayFile(const std::string& path, Settings settings, Tally& tally) {
   if (tally.passed + tally.failed == before) tally.Fail(path, "it is unreadable or holds no case");
 }
 
-int Main(const std::vector<std::string>& arguments) {
+struct Request {
   Settings settings;
   std::vector<std::string> files;
+};
+
+absl::StatusOr<Request> ParseArguments(const std::vector<std::string>& arguments) {
+  Request request;
+  std::map<std::string, std::string> flags;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i] == "--device" && i + 1 < arguments.size()) {
-      settings.device_type = absl::AsciiStrToUpper(arguments[++i]);
-    } else if (arguments[i].starts_with("--device=")) {
-      settings.device_type = absl::AsciiStrToUpper(arguments[i].substr(9));
-    } else {
-      files.push_back(internal::UserPath(arguments[i]));
+    auto [name, value] =
+        std::pair<std::string, std::string>(absl::StrSplit(arguments[i], absl::MaxSplits('=', 1)));
+    if (name != "--device" && name != "--plugin") {
+      request.files.push_back(internal::UserPath(arguments[i]));
+      continue;
     }
+    if (name == arguments[i] && i + 1 < arguments.size()) value = arguments[++i];
+    flags[name] = value;
   }
-  if (files.empty() || (settings.device_type != "CPU" && settings.device_type != "GPU")) {
-    std::cerr << "Usage: replay [--device CPU|GPU] FILE...\n"
+  Settings& settings = request.settings;
+  if (flags.contains("--plugin")) {
+    TESSERA_ASSIGN_OR_RETURN(settings.plugin, internal::ParsePluginFlag(flags["--plugin"]));
+    TESSERA_RETURN_IF_ERROR(internal::LoadPluginPlatform(*settings.plugin).status());
+    settings.device_type = settings.plugin->type;
+  }
+  if (flags.contains("--device")) settings.device_type = absl::AsciiStrToUpper(flags["--device"]);
+  const std::string& type = settings.device_type;
+  if (type != "CPU" && type != "GPU" && (!settings.plugin || type != settings.plugin->type)) {
+    return internal::Invalid("there is no type of device ", type, ".");
+  }
+  if (request.files.empty()) return internal::Invalid("no file is named.");
+  return request;
+}
+
+int Main(const std::vector<std::string>& arguments) {
+  const absl::StatusOr<Request> request = ParseArguments(arguments);
+  if (!request.ok()) {
+    std::cerr << "replay: " << request.status().message() << "\n"
+              << "Usage: replay [--plugin TYPE=PATH] [--device CPU|GPU|TYPE] FILE...\n"
                  "For an emulated GPU, set TESSERA_EMULATE_GPUS=16GiB.\n";
     return 2;
   }
+  const auto& [settings, files] = *request;
   Tally tally;
   for (const std::string& path : files) ReplayFile(path, settings, tally);
   std::cout << tally.passed << " passed, " << tally.failed << " failed\n";

@@ -15,6 +15,7 @@ using Json = nlohmann::json;
 struct Settings {
   std::string device_type = "CPU";  // Where ops and collectives run.
   std::string folder{};             // Of the file being replayed.
+  std::optional<Plugin> plugin{};
 };
 
 // A case that fails, or that cannot be run, throws.

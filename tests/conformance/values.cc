@@ -58,32 +58,6 @@ void Compare(const absl::StatusOr<Json>& got, const Json& expected, const std::s
   throw Mismatch(what + " gave " + got->dump() + ", not " + expected.at("result").dump());
 }
 
-std::unique_ptr<Context> MakeContext(const Settings& settings, int count) {
-  if (settings.device_type == "CPU") {
-    auto context =
-        std::make_unique<Context>(ContextOptions{.platforms = {MakeEmulatedPlatform({})}});
-    Require(context->EnsureVirtualCpus(count));
-    return context;
-  }
-  absl::StatusOr<std::unique_ptr<Context>> context = Context::FromEnvironment();
-  Require(context.status());
-  if (!(*context)->IsAvailable("GPU")) {
-    throw Mismatch(
-        "cannot run it without a GPU. For an emulated one, set TESSERA_EMULATE_GPUS=16GiB.");
-  }
-  const VirtualDevice slice = {.memory_limit = MiB(16), .memory_reserve = MiB(0)};
-  Require((*context)->SetVisibleDevices({"GPU:0"}, "GPU"));
-  Require((*context)->SetVirtualDeviceConfiguration("GPU:0", std::vector(count, slice)));
-  Require((*context)->Initialize());
-  return *std::move(context);
-}
-
-std::string DeviceFor(const Settings& settings, const std::string& name) {
-  const absl::StatusOr<DeviceSpec> spec = DeviceSpec::Parse(name);
-  Require(spec.status());
-  return spec->MergedWith({.type = settings.device_type}).ToString();
-}
-
 DType ToDType(const Json& name) { return ParseDType(name.get<std::string>()).value(); }
 
 Tensor ToTensor(const Json& tensor) {

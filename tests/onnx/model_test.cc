@@ -40,7 +40,7 @@ class OnnxModels : public HardwareTest {
   }
   int64_t BytesInUse() { return context_->GetMemoryInfo(Name(0))->current_bytes; }
 };
-TESSERA_ON_ALL_DEVICES(OnnxModels);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(OnnxModels);
 
 TEST_P(OnnxModels, WeightsCountAgainstTheirSlice) {
   SplitInto({{.memory_limit = MiB(8)}, {.memory_limit = MiB(2)}});

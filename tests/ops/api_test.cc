@@ -14,7 +14,7 @@ class Ops : public DeviceTest {
   int64_t Bytes() { return context_->GetMemoryInfo(Name(0))->peak_bytes; }
   static Tensor Key(int64_t seed, int64_t counter = 0) { return Constant({seed, counter}); }
 };
-TESSERA_ON_ALL_DEVICES(Ops);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Ops);
 
 TEST_P(Ops, NumbersTakeTheDTypeBesideThem) {
   const Tensor x = Constant({1.0, 4.0});

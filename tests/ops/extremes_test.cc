@@ -9,7 +9,7 @@ namespace tessera {
 namespace {
 
 using Extremes = DeviceTest;
-TESSERA_ON_ALL_DEVICES(Extremes);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Extremes);
 
 constexpr DType kHalf = DType::kFloat16;
 constexpr DType kFloat = DType::kFloat32;

@@ -84,7 +84,7 @@ class Kernels : public DeviceTest {
 
   std::minstd_rand random_{7};
 };
-TESSERA_ON_ALL_DEVICES(Kernels);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Kernels);
 
 TEST_P(Kernels, Unary) {
   const struct {

@@ -62,7 +62,7 @@ class NetworkOps : public DeviceTest {
  private:
   std::mt19937 random_{7};
 };
-TESSERA_ON_ALL_DEVICES(NetworkOps);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(NetworkOps);
 
 TEST_P(NetworkOps, ElementwiseGradientsMatchDifferences) {
   for (const char* op :

@@ -153,7 +153,7 @@ class OpTable : public DeviceTest {
  private:
   std::mt19937 random_{1};
 };
-TESSERA_ON_ALL_DEVICES(OpTable);
+TESSERA_ON_ALL_DEVICES_AND_PLUGIN(OpTable);
 
 TEST(OpCases, CoverEveryBuiltInOp) {
   std::set<std::string_view> covered;

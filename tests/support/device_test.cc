@@ -7,7 +7,7 @@ namespace tessera {
 const bool kSanitized = TESSERA_SANITIZED;
 
 std::string HardwareName(const testing::TestParamInfo<Hardware>& info) {
-  constexpr const char* kNames[] = {"Cpu", "Emulated", "Cuda"};
+  constexpr const char* kNames[] = {"Cpu", "Emulated", "Cuda", "Plugin"};
   return kNames[static_cast<int>(info.param)];
 }
 
@@ -17,9 +17,12 @@ ContextOptions Emulated(int cards, int64_t bytes, int max_delay_us) {
 }
 
 void HardwareTest::SetUp() {
-  if (!on_card()) options_ = Emulated(on_cpu() ? 0 : 1);
+  if (on_plugin() && std::getenv("TESSERA_TEST_PLUGIN") == nullptr) {
+    GTEST_SKIP() << "//tests/pjrt runs this on a plug-in.";
+  }
+  if (!on_card()) options_ = Emulated(GetParam() == Hardware::kEmulated ? 1 : 0);
   context_ = NewContext();
-  if (on_cpu() || context_->IsAvailable("GPU")) return;
+  if (!on_card() || context_->IsAvailable("GPU")) return;
   const std::string why = context_->DescribeMachine().notes.at(0);
   if (std::getenv("TESSERA_REQUIRE_GPU") != nullptr) FAIL() << why;
   GTEST_SKIP() << why;
@@ -27,6 +30,10 @@ void HardwareTest::SetUp() {
 
 std::unique_ptr<Context> HardwareTest::NewContext() const {
   auto context = std::make_unique<Context>(options_);
+  if (on_plugin()) {
+    const Plugin plugin = {type(), std::getenv("TESSERA_TEST_PLUGIN")};
+    EXPECT_OK(context->Configure(Config{.plugins = {plugin}}));
+  }
   if (context->AutoDeviceCount("GPU") > 1) {
     EXPECT_OK(context->SetVisibleDevices({"GPU:0"}, "GPU"));
   }

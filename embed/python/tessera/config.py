@@ -1,7 +1,8 @@
 """The device functions of tf.config and tf.config.experimental, for the current context."""
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tessera import errors
@@ -189,6 +190,19 @@ def reconfigure(config: ConfigLike | LogicalDeviceConfiguration) -> None:
         native().reconfigure_slice(config._asdict())
     else:
         native().reconfigure(config_text(config))
+
+
+@_setting()
+def load_plugin(
+    device_type: str,
+    path: str | os.PathLike[str],
+    options: Mapping[str, bool | int | float | str] | None = None,
+) -> None:
+    """Makes the devices of a PJRT plug-in a type of their own, before the context runs."""
+    config = get_config()
+    plugin = {"type": device_type, "path": os.fspath(path), "options": dict(options or {})}
+    config["plugins"] = [*config.get("plugins", []), plugin]
+    reconfigure(config)
 
 
 def trim(device: Any = None) -> None:

@@ -1,6 +1,7 @@
 // What a user asks for, as plain values. docs/configuration.md describes each field.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -50,6 +51,16 @@ struct DeviceConfig {
   std::string origin{};
 };
 
+// A PJRT plug-in, whose devices become a type of their own. See docs/plugins.md.
+struct Plugin {
+  bool operator==(const Plugin&) const = default;
+
+  std::string type{};  // In capitals: "XLA_GPU" or "TPU".
+  std::string path{};  // Of its shared library.
+  // A value that reads as "true", "false" or a number is passed on as one.
+  std::map<std::string, std::string> options{};
+};
+
 // What happens when an op's operand is on another device.
 enum class DevicePolicy {
   kSilent,          // It is copied.
@@ -75,6 +86,8 @@ struct Config {
   // Enters the slices in the machine's registry. Then no other process that does so is granted
   // their SMs, cores or reserves, `tessera stats` shows them, and `tessera resize` can change them.
   bool machine_wide = false;
+  // Configuring a context loads these. That starts their threads, which a fork does not keep.
+  std::vector<Plugin> plugins{};
 };
 
 // Reads JSON or text proto. `source` names the text in error messages.

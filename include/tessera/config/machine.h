@@ -39,6 +39,8 @@ struct PhysicalDevice {
 
   bool emulated = false;
   bool splittable = true;
+  // A PJRT plug-in runs it, and manages its memory.
+  bool from_plugin = false;
 };
 
 struct Machine {

@@ -10,6 +10,10 @@
 #include "tessera/runtime/kernel.h"
 #include "tessera/runtime/tensor.h"
 
+namespace tessera::internal::hlo {
+class LoweringContext;
+}  // namespace tessera::internal::hlo
+
 #pragma GCC visibility push(default)
 namespace tessera {
 
@@ -81,7 +85,9 @@ struct OpDef {
   std::string_view fault_message{};
   // The kernels work if the output is also an input of the same dtype and shape.
   bool works_in_place = false;
-  const internal::OpTraits* traits = nullptr;  // For tessera's own ops.
+  // For tessera's own ops. `lower` writes a call in StableHLO, for the devices of plug-ins.
+  const internal::OpTraits* traits = nullptr;
+  void (*lower)(internal::hlo::LoweringContext&) = nullptr;
 };
 
 }  // namespace tessera

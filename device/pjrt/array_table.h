@@ -1,0 +1,45 @@
+// The memory of one of a plug-in's devices.
+//
+// Note [Plug-in memory]: a plug-in gives no pointers, and never changes a buffer. So the device's
+// pool hands out addresses with no memory behind them, and this table says which of the plug-in's
+// arrays holds each range of them. Writing a range replaces its array, and freeing it drops that.
+// The rest of tessera can then treat the device like any other.
+//
+// Nearly every range is read as it was written: whole, and as the same dtype. Any other is put
+// together on the host, as after a file was loaded in pieces or a collective has gathered parts.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "tessera/device/pjrt/client.h"
+
+namespace tessera::internal::pjrt {
+
+// Every method is thread-safe.
+class ArrayTable {
+ public:
+  ArrayTable(const Client& client, PJRT_Device* device) : client_(client), device_(device) {}
+
+  // Without a dtype, any will do.
+  absl::StatusOr<Array> Read(const void* address, size_t bytes, std::optional<DType> dtype);
+  absl::Status CopyToHost(void* to, const void* address, size_t bytes);
+  absl::Status Write(const void* address, Array array);
+  // For a range that holds only whole arrays, such as a pool's block.
+  void Discard(const void* address, size_t bytes);
+
+ private:
+  using Arrays = std::map<uintptr_t, Array>;
+
+  Arrays Overlapping(uintptr_t begin, size_t bytes);
+  absl::Status Download(const Arrays& parts, uintptr_t begin, size_t bytes, void* to) const;
+  // Makes sure that no array has bytes on both sides of `address`.
+  absl::Status SplitAt(uintptr_t address);
+
+  const Client& client_;
+  PJRT_Device* const device_;
+  std::mutex mutex_;
+  Arrays arrays_ ABSL_GUARDED_BY(mutex_);  // By their first address. They do not overlap.
+};
+
+}  // namespace tessera::internal::pjrt

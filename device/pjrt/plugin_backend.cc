@@ -1,0 +1,160 @@
+#include "tessera/device/pjrt/plugin_backend.h"
+
+#include <atomic>
+
+#include "tessera/base/status.h"
+#include "tessera/device/cpu/host_pages.h"
+#include "tessera/device/pjrt/plugin_stream.h"
+#include "tessera/device/stablehlo/program.h"
+
+namespace tessera::internal::pjrt {
+namespace {
+
+using Views = absl::Span<const TensorView* const>;
+
+// Addresses that nothing is mapped to. See Note [Plug-in memory].
+class PluginPages final : public PageSource {
+ public:
+  PluginPages(const PhysicalDevice& physical, ArrayTable& arrays)
+      : host_(MakeHostPages(
+            std::make_shared<HostMemory>(physical.memory_bytes, physical.page_bytes))),
+        arrays_(arrays) {}
+
+  absl::StatusOr<char*> ReserveRange(size_t bytes) override { return host_->ReserveRange(bytes); }
+  void FreeRange(char* range, size_t bytes) override { host_->FreeRange(range, bytes); }
+  absl::Status Acquire(size_t bytes) override { return host_->Acquire(bytes); }
+  void Release(size_t bytes) override { host_->Release(bytes); }
+  absl::Status Map(char*, size_t) override { return absl::OkStatus(); }
+  void Unmap(char*, size_t) override {}
+  size_t FreeDeviceBytes() override { return host_->FreeDeviceBytes(); }
+  const void* device_id() const override { return this; }
+
+  bool wants_discards() const override { return true; }
+  void Discard(char* address, size_t bytes) override { arrays_.Discard(address, bytes); }
+
+ private:
+  const std::unique_ptr<PageSource> host_;
+  ArrayTable& arrays_;
+};
+
+class PluginProgram final : public CompiledProgram {
+ public:
+  PluginProgram(const Client& client, PJRT_Device* device, PluginStream& stream,
+                LoadedExecutable executable, const hlo::Program& program)
+      : client_(client),
+        device_(device),
+        stream_(stream),
+        executable_(std::move(executable)),
+        result_count_(program.result_count),
+        fallible_ops_(program.fallible_ops) {}
+
+  absl::Status Run(Views inputs, Views outputs, FaultRecord& fault) const override {
+    if (result_count_ == 0) return absl::OkStatus();
+    std::vector<Array> arguments;
+    arguments.reserve(inputs.size());
+    for (const TensorView* input : inputs) {
+      if (input->size() == 0) continue;
+      TESSERA_ASSIGN_OR_RETURN(arguments.emplace_back(), ArrayOf(*input));
+    }
+    TESSERA_ASSIGN_OR_RETURN(Queued run,
+                             client_.Execute(device_, executable_, arguments, result_count_));
+    if (!fallible_ops_.empty()) TESSERA_RETURN_IF_ERROR(ReadFault(run.results.back(), fault));
+    TESSERA_RETURN_IF_ERROR(stream_.Track(std::move(run.done)));
+    if (fault.failed != 0) return absl::OkStatus();
+    auto result = run.results.begin();
+    for (const TensorView* output : outputs) {
+      if (output->size() == 0) continue;
+      TESSERA_RETURN_IF_ERROR(
+          stream_.arrays().Write(output->data, {*result++, output->dtype, output->bytes()}));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<Array> ArrayOf(const TensorView& view) const {
+    if (view.is_host_scalar) return client_.Upload(device_, view.dtype, view.data, view.bytes());
+    return stream_.arrays().Read(view.data, view.bytes(), view.dtype);
+  }
+
+  // It waits for the run.
+  absl::Status ReadFault(const std::shared_ptr<PJRT_Buffer>& buffer, FaultRecord& fault) const {
+    int64_t report[3] = {};
+    TESSERA_RETURN_IF_ERROR(client_.Download({buffer, DType::kInt64, sizeof(report)}, report));
+    const auto [position, value, bound] = report;
+    if (position >= 0) fault = {1, fallible_ops_[position], value, bound, nullptr};
+    return absl::OkStatus();
+  }
+
+  const Client& client_;
+  PJRT_Device* const device_;
+  PluginStream& stream_;
+  const LoadedExecutable executable_;
+  const size_t result_count_;
+  const std::vector<const OpDef*> fallible_ops_;
+};
+
+// No two back ends share a table of arrays, so each is a space of its own.
+MemorySpace NewMemorySpace() {
+  static std::atomic<int> count = 0;
+  return {MemorySpace::Kind::kPlugin, count++};
+}
+
+class PluginBackend final : public DeviceBackend, public ProgramCompiler {
+ public:
+  PluginBackend(Client& client, PJRT_Device* device, const PhysicalDevice& physical)
+      : DeviceBackend({.kernel = nullptr, .memory = NewMemorySpace(), .awaits_faults = true}),
+        client_(client),
+        device_(device),
+        stream_(client, device),
+        pages_(physical, stream_.arrays()) {}
+
+  Stream& stream() override { return stream_; }
+  PageSource& pages() override { return pages_; }
+  int sm_count() override { return 0; }
+  ProgramCompiler* compiler() override { return this; }
+  std::shared_ptr<FaultRecord> NewFaultRecord() override { return std::make_shared<FaultRecord>(); }
+  void Close() override {}
+
+  absl::Status Supports(const OpDef& op, const KernelContext&) const override {
+    if (op.lower != nullptr) return absl::OkStatus();
+    return Error(absl::StatusCode::kUnimplemented, "the op has no lowering to StableHLO, so a ",
+                 "plug-in cannot run it. Run it on another device, or turn soft placement on.");
+  }
+
+  absl::Status Launch(KernelCall& call) override {
+    const KernelContext& context = call.context;
+    TESSERA_RETURN_IF_ERROR(Supports(call.op, context));
+    hlo::ProgramBuilder builder;
+    hlo::Values inputs;
+    // A host scalar is an argument too, so that another number needs no other executable.
+    for (const TensorView* input : context.inputs) inputs.push_back(builder.AddArgument(*input));
+    const hlo::Values results =
+        builder.AddCall(call.op, *context.params, std::move(inputs), context.outputs);
+    TESSERA_ASSIGN_OR_RETURN(const auto program, Compile(builder.Finish(results)));
+    FaultRecord fault = {};
+    TESSERA_RETURN_IF_ERROR(program->Run(context.inputs, context.outputs, fault));
+    return fault.failed != 0 ? TakeFault(fault) : absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<CompiledProgram>> Compile(const hlo::Program& program) override {
+    LoadedExecutable executable;
+    if (program.result_count > 0) {
+      TESSERA_ASSIGN_OR_RETURN(executable, client_.Compile(program.text));
+    }
+    return std::make_unique<PluginProgram>(client_, device_, stream_, executable, program);
+  }
+
+ private:
+  Client& client_;
+  PJRT_Device* const device_;
+  PluginStream stream_;
+  PluginPages pages_;
+};
+
+}  // namespace
+
+Backend MakePluginBackend(Client& client, PJRT_Device* device, const PhysicalDevice& physical) {
+  return {std::make_shared<PluginBackend>(client, device, physical)};
+}
+
+}  // namespace tessera::internal::pjrt

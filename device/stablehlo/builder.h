@@ -1,0 +1,91 @@
+// Writes StableHLO, the language that PJRT plug-ins compile, as text in MLIR's generic form.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
+#include "tessera/internal/dtype_sets.h"
+#include "tessera/runtime/attrs.h"
+
+namespace tessera::internal::hlo {
+
+// An element type. Beside the dtypes there is uint64, for random bits.
+struct Type {
+  constexpr Type(DTypeKind kind, int bits) : kind(kind), bits(bits) {}
+  constexpr Type(DType dtype)
+      : kind(kDTypeKinds[static_cast<int>(dtype)]),
+        bits(8 * static_cast<int>(SizeOf(dtype))),
+        is_bfloat(dtype == DType::kBFloat16) {}
+  bool operator==(const Type&) const = default;
+
+  bool is_floating() const { return kind == DTypeKind::kFloating; }
+  bool is_bool() const { return kind == DTypeKind::kLogical; }
+  std::string ToString() const;
+
+  DTypeKind kind;
+  int bits;
+  bool is_bfloat = false;
+};
+
+inline constexpr Type kUInt64(DTypeKind::kUnsigned, 64);
+
+struct TensorType {
+  int rank() const { return static_cast<int>(dims.size()); }
+  int64_t size() const;
+  std::string ToString() const;
+
+  Type type = DType::kFloat32;
+  Ints dims{};
+};
+
+class Builder;
+
+// An argument, or the result of an instruction.
+struct Value : TensorType {
+  Builder* builder = nullptr;
+  std::string name{};
+};
+
+using Values = std::vector<Value>;
+
+struct Instruction {
+  std::string_view name;  // "stablehlo.add"
+  Values operands{};
+  std::vector<TensorType> results{};
+  std::string attributes{};
+  std::vector<std::string> regions{};
+};
+
+class Builder {
+ public:
+  Builder() = default;
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  Value AddArgument(const TensorType& type);
+  // `elements` are dense and row-major, in host memory.
+  Value AddConstant(const TensorType& type, const void* elements);
+  Values AddAll(const Instruction& instruction);
+  Value Add(const Instruction& instruction) { return AddAll(instruction)[0]; }
+
+  // The text of a region, such as a reduction's or a loop's body. What `body` adds goes into it.
+  std::string WriteRegion(absl::Span<const TensorType> arguments,
+                          absl::FunctionRef<Values(const Values&)> body);
+  // The text of the whole function.
+  std::string Finish(const Values& results) const;
+
+ private:
+  Value NewValue(const TensorType& type);
+
+  Values arguments_;
+  std::string body_;
+  int value_count_ = 0;
+};
+
+// An attribute's value: "array<i64: 1, 2>".
+std::string IntArray(absl::Span<const int64_t> numbers);
+
+}  // namespace tessera::internal::hlo

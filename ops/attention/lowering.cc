@@ -1,0 +1,64 @@
+#include "tessera/ops/attention/lowering.h"
+
+#include <cmath>
+
+#include "tessera/ops/rows/lowering.h"
+
+namespace tessera::internal::hlo {
+namespace {
+
+// The heads that share a key head, as one head with more queries.
+Value Grouped(const Value& x, int64_t key_heads) {
+  return Reshape(x, {x.dims[0], key_heads, x.dims[1] / key_heads * x.dims[2], x.dims[3]});
+}
+
+Value MaskScores(Value scores, const Value& lengths, const LoweringContext& context,
+                 const AttentionParams& params) {
+  const TensorType grid = {DType::kInt64, {scores.dims[2], scores.dims[3]}};
+  const Value keys = Iota(context.builder(), grid, 1);
+  Value is_seen = keys < lengths;
+  if (params.causal) {
+    const Value queries = Iota(context.builder(), grid, 0);
+    const Value own = params.queries_are_last ? queries + (lengths - scores.dims[2])
+                                              : queries + params.query_offset;
+    is_seen = is_seen & (keys <= own);
+  }
+  if (params.has_mask && context.input(3).type.is_bool()) {
+    is_seen = is_seen & context.input(3);
+  } else if (params.has_mask) {
+    scores = scores + Widen(context.input(3));
+  }
+  return Select(is_seen, scores, -INFINITY);
+}
+
+}  // namespace
+
+Value LowerAttention(const LoweringContext& context, const AttentionParams& params) {
+  const Value& queries = context.input(0);
+  const Value& keys = context.input(1);
+  Value values = context.input(2);
+  const int64_t key_heads = keys.dims[1];
+  const int64_t key_count = keys.dims[2];
+  const Type wide = queries.type.bits == 16 ? DType::kFloat32 : queries.type;
+
+  Value lengths = ToValue(context.builder(), DType::kInt64, key_count);
+  if (params.has_lengths) {
+    lengths = Reshape(context.inputs.back(), {context.inputs.back().size(), 1, 1, 1});
+    // A cache may hold anything beyond its length, and NaN times a weight of 0 is NaN.
+    const Value positions = Iota(context.builder(), {DType::kInt64, {key_count, 1}}, 0);
+    values = Select(positions < lengths, values, 0);
+  }
+
+  Ints dims = queries.dims;
+  dims[3] = key_count;
+  const Value products = Dot(Grouped(queries, key_heads), keys, wide, {.transpose_b = true});
+  const Value scores = MaskScores(Reshape(products, dims) * params.scale, lengths, context, params);
+  const Value maxima = RowMaxima(scores);
+  const Value exponentials = Exp(scores - Select(Equal(maxima, -INFINITY), 0, maxima));
+  const Value sums = Sum(exponentials, {3});
+  const Value weights =
+      exponentials / (params.hidden_rows_are_nan ? sums : Select(Equal(sums, 0), 1, sums));
+  return Dot(Grouped(Convert(weights, values.type), key_heads), values, wide, {});
+}
+
+}  // namespace tessera::internal::hlo

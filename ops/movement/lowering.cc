@@ -1,0 +1,56 @@
+#include "tessera/ops/movement/lowering.h"
+
+#include <cstdlib>
+
+namespace tessera::internal::hlo {
+namespace {
+
+// StableHLO steps only forward, so a backward lattice is walked from its other end, and reversed.
+struct ForwardLattice {
+  explicit ForwardLattice(const Lattice& lattice) : begin(lattice.begin), step(lattice.step) {
+    for (size_t axis = 0; axis < step.size(); ++axis) {
+      if (lattice.size[axis] <= 1) step[axis] = 1;
+      if (step[axis] > 0) continue;
+      begin[axis] += (lattice.size[axis] - 1) * step[axis];
+      step[axis] = std::abs(step[axis]);
+      reversed_axes.push_back(static_cast<int64_t>(axis));
+    }
+  }
+
+  Ints begin;
+  Ints step;
+  Ints reversed_axes;
+};
+
+}  // namespace
+
+Value LowerJoin(const LoweringContext& context, int axis) {
+  Values parts;
+  for (const Value& input : context.inputs) {
+    Ints dims = input.dims;
+    if (input.rank() < context.output().rank()) dims.insert(dims.begin() + axis, 1);
+    parts.push_back(Reshape(input, dims));
+  }
+  return Concat(parts, axis);
+}
+
+Values LowerSplit(const LoweringContext& context, int axis) {
+  const int64_t length = context.output().dims[axis];
+  Values parts;
+  for (int64_t i = 0; i < std::ssize(context.outputs); ++i) {
+    parts.push_back(SliceAxis(context.input(0), axis, i * length, length));
+  }
+  return parts;
+}
+
+Value LowerTakeLattice(const Value& x, const Lattice& lattice) {
+  const ForwardLattice forward(lattice);
+  return Reverse(Slice(x, forward.begin, lattice.size, forward.step), forward.reversed_axes);
+}
+
+Value LowerPlaceOnLattice(const Value& x, const Lattice& lattice) {
+  const ForwardLattice forward(lattice);
+  return Place(Reverse(x, forward.reversed_axes), lattice.whole, forward.begin, 0, forward.step);
+}
+
+}  // namespace tessera::internal::hlo

@@ -1,0 +1,15 @@
+// The ops that move elements, in StableHLO.
+#pragma once
+
+#include "tessera/device/stablehlo/program.h"
+#include "tessera/ops/movement/strided_ops.h"
+
+namespace tessera::internal::hlo {
+
+// An input whose rank is below the output's gets a new axis there.
+Value LowerJoin(const LoweringContext& context, int axis);
+Values LowerSplit(const LoweringContext& context, int axis);
+Value LowerTakeLattice(const Value& x, const Lattice& lattice);
+Value LowerPlaceOnLattice(const Value& x, const Lattice& lattice);
+
+}  // namespace tessera::internal::hlo

@@ -1,0 +1,70 @@
+#include "tessera/ops/rows/lowering.h"
+
+#include "tessera/ops/support/elements.h"
+
+namespace tessera::internal::hlo {
+namespace {
+
+Value RowSums(const Value& x) { return Sum(x, {x.rank() - 1}); }
+
+struct ShiftedRows {
+  explicit ShiftedRows(const Value& logits)
+      : shifted(Widen(logits) - RowMaxima(Widen(logits))), exponentials(Exp(shifted)) {}
+
+  // The sum of the exponentials minus 1, with the digits that the maximum's 1 would swallow.
+  Value Rest() const {
+    const Value is_maximum = Equal(shifted, 0);
+    const Value other_maxima = RowSums(Convert(is_maximum, shifted.type)) - 1;
+    return RowSums(Select(is_maximum, 0, exponentials)) + other_maxima;
+  }
+
+  Value shifted;
+  Value exponentials;
+};
+
+}  // namespace
+
+Value RowMaxima(const Value& x) {
+  const Merge maximum = [](const Value& a, const Value& b) {
+    return Binary("stablehlo.maximum", a, b);
+  };
+  return Reduce(x, LowestLike(x), {x.rank() - 1}, maximum);
+}
+
+Value LowerSoftmax(const Value& logits) {
+  const ShiftedRows rows(logits);
+  return rows.exponentials / RowSums(rows.exponentials);
+}
+
+Value LowerLogSoftmax(const Value& logits) {
+  const ShiftedRows rows(logits);
+  return rows.shifted - Log1p(rows.Rest());
+}
+
+Values LowerCrossEntropy(const LoweringContext& context, bool ignores_label) {
+  const Ints& dims = context.input(0).dims;
+  const Value labels = Reshape(Convert(context.input(1), DType::kInt64), {dims[0], 1});
+  const Value is_ignored = Equal(labels, kIgnoredLabel) & ignores_label;
+  context.ReportFault(((labels < 0) | (labels >= dims[1])) & !is_ignored, labels, dims[1]);
+
+  const ShiftedRows rows(context.input(0));
+  const Value rest = rows.Rest();
+  const Value is_label = Equal(Iota(context.builder(), {DType::kInt64, dims}, 1), labels);
+  const Value loss = Log1p(rest) - RowSums(Select(is_label, rows.shifted, 0));
+  const Value sum = rest + 1;
+  const Value softmax = rows.exponentials / sum;
+  const Value at_label = Select(Equal(rows.shifted, 0), -rest / sum, softmax - 1);
+  return {Select(is_ignored, 0, loss), Select(is_ignored, 0, Select(is_label, at_label, softmax))};
+}
+
+Value LowerLayerNorm(const LoweringContext& context, double epsilon) {
+  const Value x = Widen(context.input(0));
+  const int64_t length = x.dims.back();
+  // Taking off the first element keeps the digits of a row that is far from 0.
+  const Value shifted = x - SliceAxis(x, x.rank() - 1, 0, 1);
+  const Value centred = shifted - RowSums(shifted) / length;
+  const Value factor = Unary("stablehlo.rsqrt", RowSums(centred * centred) / length + epsilon);
+  return centred * factor * Widen(context.input(1)) + Widen(context.input(2));
+}
+
+}  // namespace tessera::internal::hlo
