@@ -87,7 +87,16 @@ Value RoundTo(const Value& x, Type type) {
   const std::string attributes =
       absl::StrCat("exponent_bits = ", exponent_bits,
                    " : i32, mantissa_bits = ", type.bits - 1 - exponent_bits, " : i32");
-  return x.builder->Add({"stablehlo.reduce_precision", {x}, {x}, attributes});
+  const Value rounded = x.builder->Add({"stablehlo.reduce_precision", {x}, {x}, attributes});
+  if (type != DType::kFloat16) return rounded;
+  // That instruction flushes float16's subnormal numbers, which are the multiples of 2^-24.
+  const Value subnormal = Unary("stablehlo.round_nearest_even", x * 0x1p24) * 0x1p-24;
+  return Select(Abs(x) < 0x1p-14, subnormal, rounded);
+}
+
+Value SaturatedErf(const Value& x) {
+  const int rounds_to_one_from = x.type == DType::kFloat64 ? 6 : 4;
+  return Select(Abs(x) >= rounds_to_one_from, Unary("stablehlo.sign", x), Unary("chlo.erf", x));
 }
 
 Value Opaque(const Value& x) { return Unary("stablehlo.optimization_barrier", x); }

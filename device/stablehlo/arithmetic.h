@@ -33,6 +33,8 @@ Value Widen(const Value& x);
 // Rounds to the digits and the range of a floating dtype, and keeps the type. A compiler may drop a
 // pair of conversions, but not this.
 Value RoundTo(const Value& x, Type type);
+// The error function. XLA's own stops short of 1, and Gelu would multiply the gap by a huge x.
+Value SaturatedErf(const Value& x);
 // Hides a constant from the compiler, which would otherwise regroup sums with it, and multiply by
 // its rounded reciprocal in place of a division.
 Value Opaque(const Value& x);

@@ -93,7 +93,7 @@ struct ErfOp : MapOp<1, kFloatingTypes> {
   static constexpr bool kWidensGradient = true;
   static constexpr bool kIsExpensive = true;
   TESSERA_APPLY(C<T> x) { return std::erf(x); }
-  static auto Lower(const auto& x) { return Unary("chlo.erf", x); }
+  static auto Lower(const auto& x) { return SaturatedErf(x); }
   static auto Gradient(const auto& g) { return Exp(-Square(g.x)) * M_2_SQRTPI * g.dy; }
 };
 
@@ -102,7 +102,7 @@ struct GeluOp : MapOp<1, kFloatingTypes> {
   static constexpr bool kWidensGradient = true;
   static constexpr bool kIsExpensive = true;
   TESSERA_APPLY(C<T> x) { return x / 2 * (1 + std::erf(x * C<T>(M_SQRT1_2))); }
-  static auto Lower(const auto& x) { return x / 2 * (1 + Unary("chlo.erf", x * M_SQRT1_2)); }
+  static auto Lower(const auto& x) { return x / 2 * (1 + SaturatedErf(x * M_SQRT1_2)); }
   static auto Gradient(const auto& g) {
     auto density = Exp(Square(g.x) * -0.5) * (std::numbers::inv_sqrtpi * M_SQRT1_2);
     return ((Erf(g.x * M_SQRT1_2) + 1) * 0.5 + std::move(density) * g.x) * g.dy;

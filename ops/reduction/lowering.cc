@@ -1,5 +1,7 @@
 #include "tessera/ops/reduction/lowering.h"
 
+#include <algorithm>
+
 namespace tessera::internal::hlo {
 namespace {
 
@@ -12,11 +14,55 @@ Value PositionOfExtreme(const Value& given, int axis, bool wants_largest) {
                 [&](const Values& pairs) { return MergeRanked(pairs, wants_largest); })[1];
 }
 
+Value SumOver(const Value& x, const Ints& axes, int64_t divisor) {
+  const Value terms = Accumulable(x);
+  const auto total = [&](const Value& each) {
+    const Value sum = Sum(each, axes);
+    return divisor == 1 ? sum : sum / Opaque(ScalarLike(sum, divisor));
+  };
+  const Value plain = total(terms);
+  if (x.type != DType::kFloat32 && x.type != DType::kBFloat16) return plain;
+  // A float sum can overflow on the way to a result that fits. A scaled one cannot.
+  const Value scale = Opaque(ScalarLike(terms, 0x1p64));
+  return Select(Abs(plain) < HighestLike(plain), plain, total(terms * 0x1p-64) * scale);
+}
+
 Value MeanOver(const Value& x, const Ints& axes) {
-  const Value sum = Sum(Accumulable(x), axes);
+  int64_t count = 1;
+  for (const int64_t axis : axes) count *= x.dims[axis];
   // The mean of nothing is NaN, or 0 for integers.
-  if (x.size() == 0 && !x.type.is_floating()) return sum;
-  return sum / Opaque(ScalarLike(sum, x.size() / sum.size()));
+  return SumOver(x, axes, x.type.is_floating() ? count : std::max<int64_t>(count, 1));
+}
+
+constexpr int kFractionBits = 52;
+constexpr int kExponentBias = 1023;
+
+// A float64 as a fraction in [1, 2) and an exponent. Zero and what is not finite stay as they are.
+Values SplitExponent(const Value& x) {
+  const Value bits = Bitcast(x, DType::kInt64);
+  const Value field = ShiftRight(bits, kFractionBits) & 0x7FF;
+  const Value exponent = Select(Equal(field, 0) | Equal(field, 0x7FF), 0, field - kExponentBias);
+  return {Bitcast(bits - ShiftLeft(exponent, kFractionBits), DType::kFloat64), exponent};
+}
+
+Value PowerOfTwo(const Value& exponent) {
+  return Bitcast(ShiftLeft(exponent + kExponentBias, kFractionBits), DType::kFloat64);
+}
+
+// The exponents are summed apart, so the products on the way cannot overflow.
+Value FloatingProduct(const Value& x, const Ints& axes) {
+  const Values factors = SplitExponent(Convert(x, DType::kFloat64));
+  const auto multiply = [](const Values& pairs) -> Values {
+    const Value fraction = pairs[0] * pairs[2];
+    const Value carries = Abs(fraction) >= 2;
+    return {Select(carries, fraction / 2, fraction),
+            pairs[1] + pairs[3] + Convert(carries, DType::kInt64)};
+  };
+  const Values product =
+      Reduce(factors, {ScalarLike(factors[0], 1), ScalarLike(factors[1], 0)}, axes, multiply);
+  const Value bound = ScalarLike(product[1], 2 * (kExponentBias - 1));
+  const Value exponent = Larger(Smaller(product[1], bound), -bound);
+  return product[0] * PowerOfTwo(exponent / 2) * PowerOfTwo(exponent - exponent / 2);
 }
 
 }  // namespace
@@ -45,13 +91,11 @@ Values MergeRanked(const Values& pairs, bool wants_largest) {
 Value LowerReduction(const Value& x, Reduction reduction, const Ints& axes) {
   switch (reduction) {
     case Reduction::kSum:
-      return Sum(Accumulable(x), axes);
+      return SumOver(x, axes, 1);
     case Reduction::kMean:
       return MeanOver(x, axes);
     case Reduction::kProd:
-      // The products on the way to one that fits may not fit themselves.
-      return Reduce(Convert(x, x.type.is_floating() ? DType::kFloat64 : DType::kInt64), 1, axes,
-                    Times);
+      return x.type.is_floating() ? FloatingProduct(x, axes) : Reduce(Accumulable(x), 1, axes, Times);
     case Reduction::kMax:
       return Reduce(x, LowestLike(x), axes, Larger);
     case Reduction::kMin:

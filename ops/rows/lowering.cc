@@ -22,6 +22,17 @@ struct ShiftedRows {
   Value exponentials;
 };
 
+// For each row, a power of two that keeps the squares of its differences within range.
+Value RescaleOf(const Value& shifted, double epsilon) {
+  const bool is_double = shifted.type.bits == 64;
+  const Value spread = RowMaxima(Abs(shifted));
+  Value factor = ScalarLike(spread, 1);
+  if (epsilon < (is_double ? 0x1p-900 : 0x1p-100)) {
+    factor = Select(spread < (is_double ? 0x1p-300 : 0x1p-30), is_double ? 0x1p700 : 0x1p80, factor);
+  }
+  return Select(spread > (is_double ? 0x1p400 : 0x1p50), is_double ? 0x1p-600 : 0x1p-80, factor);
+}
+
 }  // namespace
 
 Value RowMaxima(const Value& x) {
@@ -61,9 +72,12 @@ Value LowerLayerNorm(const LoweringContext& context, double epsilon) {
   const Value x = Widen(context.input(0));
   const int64_t length = x.dims.back();
   // Taking off the first element keeps the digits of a row that is far from 0.
-  const Value shifted = x - SliceAxis(x, x.rank() - 1, 0, 1);
+  const Value first = SliceAxis(x, x.rank() - 1, 0, 1);
+  const Value rescale = RescaleOf(x - first, epsilon);
+  const Value shifted = x * rescale - first * rescale;
   const Value centred = shifted - RowSums(shifted) / length;
-  const Value factor = Unary("stablehlo.rsqrt", RowSums(centred * centred) / length + epsilon);
+  const Value variance = RowSums(centred * centred) / length;
+  const Value factor = Unary("stablehlo.rsqrt", variance + epsilon * rescale * rescale);
   return centred * factor * Widen(context.input(1)) + Widen(context.input(2));
 }
 

@@ -54,7 +54,7 @@ Values LowerUpdate(const LoweringContext& context, const UpdateRule& rule) {
 }
 
 Values LowerLabelledMean(const LoweringContext& context) {
-  const Value values = Flatten(Widen(context.input(0)));
+  const Value values = Flatten(Convert(context.input(0), DType::kFloat64));
   const Value is_labelled =
       NotEqual(Flatten(Convert(context.input(1), DType::kInt64)), kIgnoredLabel);
   Value count = Convert(Sum(Convert(is_labelled, DType::kInt64), {0}), values.type);

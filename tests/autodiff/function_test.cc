@@ -41,6 +41,7 @@ TEST_P(Functions, TraceOncePerSignatureInABoundedCache) {
 }
 
 TEST_P(Functions, AReplayDoesNotDispatchAndWhatItKeepsCounts) {
+  if (on_plugin()) GTEST_SKIP() << "The devices of a plug-in have no memory limit.";
   const Function chain([](const std::vector<Tensor>& xs) {
     Tensor y = xs[0];
     for (int i = 0; i < 20; ++i) y = Reshape(y, {-1}) + xs[1];

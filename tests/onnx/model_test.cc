@@ -43,6 +43,7 @@ class OnnxModels : public HardwareTest {
 TESSERA_ON_ALL_DEVICES_AND_PLUGIN(OnnxModels);
 
 TEST_P(OnnxModels, WeightsCountAgainstTheirSlice) {
+  if (on_plugin()) GTEST_SKIP() << "A plug-in's device has no slices.";
   SplitInto({{.memory_limit = MiB(8)}, {.memory_limit = MiB(2)}});
   {
     const OnnxModel model = Load(Averaging());

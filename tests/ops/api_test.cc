@@ -128,6 +128,7 @@ TEST(Random, PhiloxMatchesItsPublishedVectorAndTheSeriesTheirFunctions) {
 }
 
 TEST_P(Ops, AnAppsOwnOpIsCheckedLikeAnyOther) {
+  if (on_plugin()) GTEST_SKIP() << "An app's op has no lowering.";
   static constexpr OpDef kRefuses = {
       .name = "TestRefuses",
       .infer = [](ShapeContext& c) { return c.AddOutput(DType::kBool, {}); },

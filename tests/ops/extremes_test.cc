@@ -107,6 +107,8 @@ TEST_P(Extremes, LayerNormIsTheSameAtEveryScaleAndOffset) {
     const Tensor x = Cast(plain * scale + offset, dtype);
     const double tolerance = dtype == kHalf ? 2e-3 : 1e-5;
     EXPECT_TRUE(IsNear(Values(normalize(x, 0)), want, tolerance)) << scale;
+    // This gradient is a subnormal float32, which a plug-in may flush to zero.
+    if (on_plugin() && scale == 0x1p126) continue;
     EXPECT_TRUE(
         IsNear(Values(Cast(slope(x, 0), kDouble) * scale), Values(slope(plain, 0)), tolerance))
         << scale;

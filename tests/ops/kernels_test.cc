@@ -123,10 +123,12 @@ TEST_P(Kernels, ExpAndLogHoldOverTheirWholeRange) {
     EXPECT_EQ(Values(Exp(Cast(Constant({edge + 0.1, 1e30, -1e30}), dtype))),
               (Doubles{INFINITY, INFINITY, 0}));
   }
-  ExpectNear(Log(Constant({1e-42f})), {std::log(double{1e-42f})});
+  // XLA takes a subnormal number for 0.
+  if (!on_plugin()) ExpectNear(Log(Constant({1e-42f})), {std::log(double{1e-42f})});
 }
 
 TEST_P(Kernels, ExpAndTanhOfFloatsAreWithinAFewUnitsInTheLastPlace) {
+  if (on_plugin()) GTEST_SKIP() << "A plug-in has its own exp and tanh.";
   const auto worst = [](const Tensor& got, const Tensor& x, double (*reference)(double)) {
     const Doubles inputs = Values(x);
     double most = 0;

@@ -252,6 +252,7 @@ TEST_P(NetworkOps, ProductsNeedNoCopyOfTheirWeights) {
 }
 
 TEST_P(NetworkOps, AssignSliceWritesInPlace) {
+  if (on_plugin()) GTEST_SKIP() << "A plug-in never changes a buffer.";
   const Variable cache(Fill({256, 1024}, 0));
   const Variable position(Constant({0, 0}));
   const Tensor table = Cast(Random({4, 1024}), DType::kFloat32);

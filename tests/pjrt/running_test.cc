@@ -31,7 +31,7 @@ TEST_F(OnPlugin, AFunctionIsOneProgram) {
   Variable total(Constant({0.F, 0.F}));
   const Tensor table = Reshape(Range(0, 40, 1, DType::kFloat32), {20, 2});
   Function step([&](const Tensor& rows) {
-    total.AssignAdd(Sum(Tanh(Gather(table, rows) * 0) + 1, {0}));
+    EXPECT_OK(total.AssignAdd(Sum(Tanh(Gather(table, rows) * 0) + 1, {0})));
     return total.Read() * 2;
   });
   const Tensor rows = Constant({3, 4, 5});
@@ -109,7 +109,7 @@ TEST_F(OnPlugin, CopiesAndGradientsReachEveryOtherDevice) {
 TEST_F(OnPlugin, ItsMemoryIsNotShared) {
   float value = 1;
   EXPECT_FAILS(ToDlpack(Constant(1.F)), kUnimplemented, "does not share");
-  EXPECT_FAILS(WrapBuffer(context_, "TPU:0", &value, DType::kFloat32, {}), kUnimplemented, "TPU:0");
+  EXPECT_FAILS(WrapBuffer(context_, "TPU:0", &value, DType::kFloat32, {}, nullptr), kUnimplemented, "TPU:0");
   EXPECT_FAILS(Allocator::Create(context_, "TPU:0"), kUnimplemented, "does not share");
 }
 

@@ -45,6 +45,8 @@ void HardwareTest::SplitInto(const std::vector<VirtualDevice>& slices) {
 }
 
 void HardwareTest::SplitEvenly(int count, int64_t limit) {
+  // The plug-in has four devices, which cannot be split.
+  if (on_plugin()) return;
   SplitInto(std::vector(count, VirtualDevice{.memory_limit = limit}));
 }
 
