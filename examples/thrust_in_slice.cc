@@ -23,9 +23,11 @@ int main() try {
   const ts::StreamLoan stream = Need(context.LendStream("guest"));
   const ts::Allocator allocator = Need(ts::Allocator::Create(context, "guest"));
   int blocks = 0;
-  const DeviceMemory memory = {
-      [&](size_t bytes) { return ++blocks, Need(allocator.Allocate(bytes)); },
-      [allocator](void* block) { allocator.Free(block).IgnoreError(); }};
+  const DeviceMemory memory = {[&](size_t bytes) {
+                                 ++blocks;
+                                 return Need(allocator.Allocate(bytes));
+                               },
+                               [allocator](void* block) { allocator.Free(block).IgnoreError(); }};
 
   // A tensor goes in and another comes out, all on one stream, with no copy and no wait.
   const ts::DeviceScope on(context, "guest");

@@ -53,7 +53,8 @@ int main() {
   std::vector<float> out(in.size());
   const auto reduce = [&] {
     ucc_coll_args_t args = {};
-    args.coll_type = UCC_COLL_TYPE_ALLREDUCE, args.op = UCC_OP_SUM;
+    args.coll_type = UCC_COLL_TYPE_ALLREDUCE;
+    args.op = UCC_OP_SUM;
     args.src.info = {in.data(), in.size(), UCC_DT_FLOAT32, UCC_MEMORY_TYPE_HOST};
     args.dst.info = {out.data(), out.size(), UCC_DT_FLOAT32, UCC_MEMORY_TYPE_HOST};
     ucc_coll_req_h request;

@@ -144,12 +144,12 @@ class Launcher {
              SIGTERM, flags_.grace);
       }
     }
-    while (const std::optional<int> number = signals_.Next()) Obey(*number);
+    while (const std::optional<int> number = signals_.Next()) HandleSignal(*number);
     Reap();
     if (clock_.Now() > kill_at_ && !has_killed_) Kill();
   }
 
-  void Obey(int number) {
+  void HandleSignal(int number) {
     switch (number) {
       case SIGCHLD:
       case SIGPIPE:  // The write that failed reports these two.

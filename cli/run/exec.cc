@@ -35,7 +35,7 @@ void Exec(std::vector<std::string> program) {
   const char* folder = std::getenv("BUILD_WORKING_DIRECTORY");
   if (folder == nullptr || chdir(folder) == 0) execvp(words[0], words.data());
   const int cause = errno;
-  std::fprintf(stderr, "cannot run %s: %s. Give the path of a program.\n", words[0],
+  std::fprintf(stderr, "tessera: cannot run %s: %s. Give the path of a program.\n", words[0],
                std::strerror(cause));
   _exit(cause == ENOENT ? 127 : 126);
 }

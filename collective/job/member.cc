@@ -289,7 +289,7 @@ class Member final : public Job {
   }
 
   void Handle(const wire::Message& message) {
-    if (message.has_verdict()) Obey(message.verdict());
+    if (message.has_verdict()) ApplyVerdict(message.verdict());
     if (message.has_relay()) ChannelOf(message.relay().channel())->Deliver(message.relay());
     if (message.has_bye())
       FailWaiting(absl::CancelledError("its Context was destroyed. Sync it first."));
@@ -299,7 +299,7 @@ class Member final : public Job {
     }
   }
 
-  void Obey(const wire::Verdict& verdict) {
+  void ApplyVerdict(const wire::Verdict& verdict) {
     Arrivals calls;
     {
       const std::lock_guard lock(mutex_);

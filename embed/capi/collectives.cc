@@ -66,7 +66,8 @@ tessera_status* tessera_join_job(tessera_context* context, int32_t* rank, int32_
     TESSERA_REQUIRE(context, rank, world_size);
     TESSERA_ASSIGN_OR_RETURN(const Cluster cluster, DetectCluster());
     TESSERA_RETURN_IF_ERROR(JoinJob(*context->value, cluster));
-    *rank = cluster.rank, *world_size = cluster.world_size;
+    *rank = cluster.rank;
+    *world_size = cluster.world_size;
     return absl::OkStatus();
   });
 }

@@ -56,7 +56,8 @@ tessera_status* tessera_stream_get(const tessera_stream* stream, void** cuda_str
                                    int32_t* cuda_device) {
   return Serve(__func__, [&] {
     TESSERA_REQUIRE(stream, cuda_stream, cuda_device);
-    *cuda_stream = stream->value.cuda_stream, *cuda_device = stream->value.cuda_device;
+    *cuda_stream = stream->value.cuda_stream;
+    *cuda_device = stream->value.cuda_device;
     return absl::OkStatus();
   });
 }

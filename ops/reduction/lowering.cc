@@ -95,7 +95,8 @@ Value LowerReduction(const Value& x, Reduction reduction, const Ints& axes) {
     case Reduction::kMean:
       return MeanOver(x, axes);
     case Reduction::kProd:
-      return x.type.is_floating() ? FloatingProduct(x, axes) : Reduce(Accumulable(x), 1, axes, Times);
+      return x.type.is_floating() ? FloatingProduct(x, axes)
+                                  : Reduce(Accumulable(x), 1, axes, Times);
     case Reduction::kMax:
       return Reduce(x, LowestLike(x), axes, Larger);
     case Reduction::kMin:

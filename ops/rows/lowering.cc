@@ -28,7 +28,8 @@ Value RescaleOf(const Value& shifted, double epsilon) {
   const Value spread = RowMaxima(Abs(shifted));
   Value factor = ScalarLike(spread, 1);
   if (epsilon < (is_double ? 0x1p-900 : 0x1p-100)) {
-    factor = Select(spread < (is_double ? 0x1p-300 : 0x1p-30), is_double ? 0x1p700 : 0x1p80, factor);
+    factor =
+        Select(spread < (is_double ? 0x1p-300 : 0x1p-30), is_double ? 0x1p700 : 0x1p80, factor);
   }
   return Select(spread > (is_double ? 0x1p400 : 0x1p50), is_double ? 0x1p-600 : 0x1p-80, factor);
 }

@@ -153,7 +153,8 @@ TEST(Launch, LabelsOutputAndStopsAllWhenOneFails) {
   EXPECT_EQ(outcome.exit_status, 1);
   EXPECT_EQ(outcome.out, "[1] cut\n");
   EXPECT_THAT(outcome.err, HasSubstr("rank 1 exited with status 7"));
-  EXPECT_THAT(Tessera("launch -n 1 -- /no/such").err, HasSubstr("[0] cannot run /no/such"));
+  EXPECT_THAT(Tessera("launch -n 1 -- /no/such").err,
+              HasSubstr("[0] tessera: cannot run /no/such"));
 }
 
 TEST(Launch, ForwardsSignals) {

@@ -22,7 +22,10 @@ class Jobs : public HardwareTest {
   // In the test's own process, this runs the ranks and returns false. In a rank, it joins the job.
   // `victim` is a rank that dies. With `as_hosts`, NCCL takes each rank for a host of its own.
   bool IsRankOf(int size, int slices = 1, int victim = -1, bool as_hosts = true) {
-    if (std::getenv("TESSERA_LAUNCHER") == nullptr) return RunRanks(size, victim, as_hosts), false;
+    if (std::getenv("TESSERA_LAUNCHER") == nullptr) {
+      RunRanks(size, victim, as_hosts);
+      return false;
+    }
     cluster_ = DetectCluster().value();
     SplitInto(
         std::vector<VirtualDevice>(slices, {.memory_limit = MiB(512), .sm_count = sm_count_}));
@@ -303,9 +306,11 @@ TEST(Rendezvous, AdmitsOnlyHoldersOfTheTokenAndSurvivesStrayClients) {
   };
   const std::jthread host([&] { EXPECT_OK(join(first)); });
   Cluster second = first;
-  second.rank = 1, second.token = "secre";
+  second.rank = 1;
+  second.token = "secre";
   EXPECT_FAILS(join(second), kPermissionDenied, "TESSERA_TOKEN");
-  second.token = "secret", second.world_size = 3;
+  second.token = "secret";
+  second.world_size = 3;
   EXPECT_FAILS(join(second), kFailedPrecondition, "this job has 2 ranks");
   second.world_size = 2;
   second.job_id = "another";

@@ -18,6 +18,7 @@ environment = os.environ | {
     "UCX_NET_DEVICES": "lo",
     "TESSERA_REGISTRY": f"{work}/registry",
     "DATA": str(work),
+    "TPU_SKIP_MDS_QUERY": "1",
 }
 
 
@@ -58,6 +59,8 @@ classifier = """<ir_version: 10, opset_import: ["": 17]>
 g (float[batch,3,224,224] pixel_values) => (float[batch,3] logits) {
     logits = ReduceMean<axes = [2, 3], keepdims = 0>(pixel_values) }"""
 onnx.save(onnx.parser.parse_model(classifier), work / "classifier.onnx")
+
+(work / "xla_cpu_pjrt.so").symlink_to(tree / sys.argv[2])
 
 # The programs that the page on sharing starts only have to exist.
 (work / "bin/python").symlink_to("/bin/true")

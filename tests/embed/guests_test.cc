@@ -58,7 +58,8 @@ TEST_P(Guests, DlpackSharesMemoryBothWaysAndNothingOverwritesIt) {
     }
     // The second row, as a producer without strides would give it.
     out->dl_tensor.byte_offset = out->dl_tensor.dtype.bits / 8 * size_t{3};
-    out->dl_tensor.shape[0] = 1, out->dl_tensor.strides = nullptr;
+    out->dl_tensor.shape[0] = 1;
+    out->dl_tensor.strides = nullptr;
     Tensor back = FromDlpack(*context_, Name(1), out).value();
     EXPECT_EQ(back.dtype(), type);
     EXPECT_EQ(Values(back.To(Name(0))), (Doubles{1, 0, 0}));

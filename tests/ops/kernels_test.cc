@@ -258,8 +258,10 @@ TEST_P(Kernels, Rows) {
         const double mean = Total(row) / static_cast<double>(row.size());
         double sum = 0;
         double variance = 0;
-        for (const double v : row)
-          sum += std::exp(v), variance += (v - mean) * (v - mean) / static_cast<double>(row.size());
+        for (const double v : row) {
+          sum += std::exp(v);
+          variance += (v - mean) * (v - mean) / static_cast<double>(row.size());
+        }
         const auto label = static_cast<size_t>(classes[losses.size()]);
         losses.push_back(std::log(sum) - row[label]);
         for (size_t i = 0; i < row.size(); ++i) {
@@ -297,7 +299,8 @@ TEST_P(Kernels, Products) {
       Ints i(index, index + rank);
       i[rank - 1] = 0;
       const double* row = &x[Offset(left, i.data(), rank)];
-      i[rank - 1] = index[rank - 1], i[rank - 2] = 0;
+      i[rank - 1] = index[rank - 1];
+      i[rank - 2] = 0;
       const double* column = &y[Offset(right, i.data(), rank)];
       want.push_back(0);
       for (int64_t k = 0, size = left[-1], step = right[-1]; k < size; ++k)

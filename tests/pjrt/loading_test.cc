@@ -40,7 +40,8 @@ TEST(Loading, ABadLibraryGetsAClearError) {
   for (const char* type : {"", "tpu", "GPU", "CPU"}) {
     EXPECT_FAILS(Load({type, kWatchedPath}), kInvalidArgument, "type");
   }
-  EXPECT_FAILS(Load({"TPU", kWatchedPath, {{"cpu_device_count", "0"}}}), kInvalidArgument, "Give 1");
+  EXPECT_FAILS(Load({"TPU", kWatchedPath, {{"cpu_device_count", "0"}}}), kInvalidArgument,
+               "Give 1");
   EXPECT_OK(Load(watched));
 }
 
@@ -72,7 +73,8 @@ TEST(Loading, DevicesAreListedAndHiddenButNeitherSplitNorGrown) {
   EXPECT_EQ(context.AutoDeviceCount("TPU"), 8);
   EXPECT_EQ(context.ListPhysicalDevices("TPU")[3].name, "/physical_device:TPU:3");
   EXPECT_EQ(context.ListPhysicalDevices("TPU")[3].memory_bytes, GiB(1));
-  EXPECT_FAILS(context.SetVirtualDeviceConfiguration("TPU:0", {{MiB(8)}}), kUnimplemented, "plug-in");
+  EXPECT_FAILS(context.SetVirtualDeviceConfiguration("TPU:0", {{MiB(8)}}), kUnimplemented,
+               "plug-in");
   EXPECT_FAILS(context.SetMemoryGrowth("TPU:0", true), kInvalidArgument, "plug-in");
   Config growing = EightTpus();
   growing.devices = {{.name = "TPU:*", .memory_growth = false}};
@@ -132,9 +134,10 @@ TEST(Loading, TheCommandListsPlansAndChecksThem) {
   EXPECT_EQ(checked["all_reduce"][1]["type"], "XLA_GPU");
   EXPECT_EQ(checked["all_reduce"][1]["members"], 3);
 
-  const std::string machine = WriteFile("machine.json", RunCommand({"devices", "--json", flag}).out);
-  const Outcome planned = RunCommand({"plan", "--machine", machine, "--plugin=XLA_GPU=absent.so",
-                                      "--visible=XLA_GPU:1"});
+  const std::string machine =
+      WriteFile("machine.json", RunCommand({"devices", "--json", flag}).out);
+  const Outcome planned = RunCommand(
+      {"plan", "--machine", machine, "--plugin=XLA_GPU=absent.so", "--visible=XLA_GPU:1"});
   EXPECT_THAT(planned.out, HasSubstr("/physical_device:XLA_GPU:1"));
   EXPECT_THAT(planned.out, testing::Not(HasSubstr("XLA_GPU:2")));
   EXPECT_THAT(RunCommand({"plan", "--machine", machine, "--split=XLA_GPU:0=1GiB"}).err,

@@ -83,7 +83,8 @@ TEST_F(OnPlugin, AnOpWithoutALoweringFailsByNameOrFallsBack) {
       }}};
   ASSERT_OK(RegisterOp(kFirst));
   const Tensor x = Constant({5.F, 6.F});
-  EXPECT_FAILS(Execute("FirstElement", {x})[0], kUnimplemented, "FirstElement", "TPU:3", "StableHLO");
+  EXPECT_FAILS(Execute("FirstElement", {x})[0], kUnimplemented, "FirstElement", "TPU:3",
+               "StableHLO");
   context_.SetSoftPlacement(true);
   Function twice([](const Tensor& y) { return Execute("FirstElement", {y * 2 + 1})[0] * 2 - 2; });
   EXPECT_EQ(Values(twice(x)), Doubles({20}));
@@ -109,7 +110,8 @@ TEST_F(OnPlugin, CopiesAndGradientsReachEveryOtherDevice) {
 TEST_F(OnPlugin, ItsMemoryIsNotShared) {
   float value = 1;
   EXPECT_FAILS(ToDlpack(Constant(1.F)), kUnimplemented, "does not share");
-  EXPECT_FAILS(WrapBuffer(context_, "TPU:0", &value, DType::kFloat32, {}, nullptr), kUnimplemented, "TPU:0");
+  EXPECT_FAILS(WrapBuffer(context_, "TPU:0", &value, DType::kFloat32, {}, nullptr), kUnimplemented,
+               "TPU:0");
   EXPECT_FAILS(Allocator::Create(context_, "TPU:0"), kUnimplemented, "does not share");
 }
 
@@ -169,7 +171,8 @@ class PluginTraining : public testing::Test {
         .log_every_n_steps = 1,
         .callbacks = {std::make_shared<DeviceStatsMonitor>()}};
     const std::unique_ptr<Trainer> trainer = Trainer::Create(context, options).value();
-    EXPECT_OK(trainer->Fit(model, Loader(ToyRows(context, 64), {.batch_size = 4, .shuffle = true})));
+    EXPECT_OK(
+        trainer->Fit(model, Loader(ToyRows(context, 64), {.batch_size = 4, .shuffle = true})));
     return Weights(model);
   }
 };

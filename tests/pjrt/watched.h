@@ -21,7 +21,9 @@ inline std::string WatchedProgram() { return WatchedFunction<const char*()>("Wat
 inline std::string WatchedOptions() { return WatchedFunction<const char*()>("WatchedOptions")(); }
 
 // Eight devices of the type TPU.
-inline Config EightTpus() { return {.plugins = {{"TPU", kWatchedPath, {{"cpu_device_count", "8"}}}}}; }
+inline Config EightTpus() {
+  return {.plugins = {{"TPU", kWatchedPath, {{"cpu_device_count", "8"}}}}};
+}
 
 // A context with those and an emulated GPU. Ops run on TPU:3.
 class OnPlugin : public testing::Test {

@@ -14,14 +14,18 @@ python_test(
     args = [
         "$(rootpath //embed/python:wheel)",
         "$(rootpath @tessera_python//:bin/python)",
+        "$(rootpath @tessera_test_plugin//:xla_cpu_pjrt.so)",
     ],
     data = glob(["test_*.py"]) + [
         "//:manual",
         "//embed/python:wheel",
         "//tests/conformance:cases",
         "@tessera_python//:bin/python",
+        "@tessera_test_plugin//:xla_cpu_pjrt.so",
     ] + if_cuda([
         "//tests/fake_driver:libcuda.so.1",
         "//tests/fake_driver:libnvidia-ml.so.1",
     ]),
+    # A plug-in may look for a cloud's metadata service.
+    tags = ["block-network"],
 )

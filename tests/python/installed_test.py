@@ -19,6 +19,8 @@ environment = os.environ | {
     "CUDA_VISIBLE_DEVICES": "",
     "UCX_NET_DEVICES": "lo",
     "TESSERA_REGISTRY": str(work / "registry"),
+    "TESSERA_TEST_PLUGIN": os.path.abspath(sys.argv[3]),
+    "TPU_SKIP_MDS_QUERY": "1",
 }
 pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", work / "tests"]
 files = sorted(Path("tests/python").glob("test_*.py"))

@@ -179,7 +179,24 @@ print(total.value >> 20)"""
     assert run(program, LD_LIBRARY_PATH="tests/fake_driver", CUDA_VISIBLE_DEVICES="0") == "8\n"
 
 
-MANUAL = "".join(page.read_text() for page in sorted(Path("docs").glob("*.md")))
+def test_a_plugins_tensors_are_read_by_copy():
+    program = """
+import os, numpy as np, pytest
+with pytest.raises(ts.errors.NotFoundError, match="missing.so"):
+    ts.config.load_plugin("TPU", "missing.so")
+ts.config.load_plugin("TPU", os.environ["TESSERA_TEST_PLUGIN"], {"cpu_device_count": 3})
+with pytest.raises(ValueError, match="TPU:0"):
+    ts.config.set_memory_growth(ts.config.list_physical_devices("TPU")[0], True)
+with ts.device("TPU:2"):
+    x = ts.function(lambda x: x * x)(np.arange(3.0))
+with pytest.raises(BufferError):
+    np.from_dlpack(x)
+print(len(ts.config.list_logical_devices("TPU")), x.numpy(), np.from_dlpack(x, device="cpu"))"""
+    assert run(program) == "3 [0. 1. 4.] [0. 1. 4.]\n"
+
+
+PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
+MANUAL = "".join(page.read_text() for page in PAGES)
 
 
 @pytest.mark.parametrize(
@@ -190,5 +207,6 @@ def test_the_manual(code, tmp_path):
     g (float[batch,3,224,224] pixel_values) => (float[batch,3] logits) {
         logits = ReduceMean<axes = [2, 3], keepdims = 0>(pixel_values) }"""
     onnx.save(onnx.parser.parse_model(classifier), tmp_path / "classifier.onnx")
+    (tmp_path / "xla_cpu_pjrt.so").symlink_to(os.environ["TESSERA_TEST_PLUGIN"])
     printed = run(code, cwd=tmp_path, TESSERA_EMULATE_GPUS="16GiB").splitlines()
     assert printed and printed == re.findall(r"# Prints: (.*)", code)

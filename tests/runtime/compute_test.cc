@@ -121,9 +121,11 @@ TEST_P(Card, ProductsAndCollectivesDoNotStrayFromTheirSms) {
   const Tensor own = ones(0);
   const Tensor a = ones(2);
   const Tensor b = ones(3);
-  const std::function<Tensor()> jobs[] = {
-      [&] { return MatMul(a, a); },
-      [&] { return (void)AllReduce(a, {.group_size = 2}), AllReduce(b, {.group_size = 2}); }};
+  const std::function<Tensor()> jobs[] = {[&] { return MatMul(a, a); },
+                                          [&] {
+                                            (void)AllReduce(a, {.group_size = 2});
+                                            return AllReduce(b, {.group_size = 2});
+                                          }};
   for (const auto& job : jobs) {
     ASSERT_OK(job());
     ASSERT_OK(MatMul(own, own));

@@ -63,7 +63,8 @@ TEST(Context, StartsNoThreadUntilItHasWorkAndJoinsThemAll) {
     const std::jthread starts_the_sanitizers_own([] {});
   }
   const auto settled = [] {
-    return std::this_thread::sleep_for(std::chrono::milliseconds(50)), ThreadCount();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return ThreadCount();
   };
   const int64_t before = settled();
   {

@@ -27,7 +27,10 @@ std::string SafetensorsFile(const std::string& header, uint64_t claimed) {
 // Runs the test again in a process that is killed if it takes much memory or processor time.
 bool IsCapped() {
   if (kSanitized) return true;  // A sanitizer's shadow memory fits no cap.
-  if (std::getenv("CAPPED") == nullptr) return ExpectToPass(StartThisTest({"CAPPED=1"})), false;
+  if (std::getenv("CAPPED") == nullptr) {
+    ExpectToPass(StartThisTest({"CAPPED=1"}));
+    return false;
+  }
   const rlimit memory = {MiB(256), MiB(256)};
   const rlimit seconds = {30, 30};
   EXPECT_EQ(setrlimit(RLIMIT_DATA, &memory) | setrlimit(RLIMIT_CPU, &seconds), 0);

@@ -55,8 +55,11 @@ class DeviceTest : public HardwareTest {
                            testing::Values(Hardware::kCpu, Hardware::kEmulated, Hardware::kCuda), \
                            HardwareName)
 // For a suite that needs no slices, or only those of SplitEvenly.
-#define TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Suite) \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(Hardware::kCpu, Hardware::kEmulated, Hardware::kCuda, Hardware::kPlugin), HardwareName)
+#define TESSERA_ON_ALL_DEVICES_AND_PLUGIN(Suite)                                                \
+  INSTANTIATE_TEST_SUITE_P(                                                                     \
+      On, Suite,                                                                                \
+      testing::Values(Hardware::kCpu, Hardware::kEmulated, Hardware::kCuda, Hardware::kPlugin), \
+      HardwareName)
 #define TESSERA_ON_GPUS(Suite)                                                               \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::Values(Hardware::kEmulated, Hardware::kCuda), \
                            HardwareName)

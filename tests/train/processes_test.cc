@@ -96,7 +96,11 @@ TEST_P(Processes, ThatAreSpawnedMatchOneDevice) {
 }
 
 TEST_P(Processes, WithTheirOwnUnevenDataFinishEqualAndShareAFailure) {
-  if (!is_copy()) return RunTwoRanks(), ExpectEqualRanks();
+  if (!is_copy()) {
+    RunTwoRanks();
+    ExpectEqualRanks();
+    return;
+  }
   TrainerOptions options = On(2);
   options.strategy.num_nodes = 2;
   EXPECT_FAILS(Trainer::Create(*context_, options), kInvalidArgument, "num_nodes is 2",

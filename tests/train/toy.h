@@ -60,7 +60,10 @@ struct Recording : Logger {
 
 struct AfterEachStep : Callback {
   explicit AfterEachStep(std::function<void(Trainer&)> call) : call(std::move(call)) {}
-  absl::Status OnStepEnd(Trainer& trainer) override { return call(trainer), absl::OkStatus(); }
+  absl::Status OnStepEnd(Trainer& trainer) override {
+    call(trainer);
+    return absl::OkStatus();
+  }
   std::function<void(Trainer&)> call;
 };
 

@@ -223,7 +223,8 @@ TEST_P(Options, LimitTheStepsTaken) {
   EXPECT_EQ(steps_with([](auto& o) { o.fast_dev_run = 3; }), 3);
   EXPECT_EQ(steps_with([](auto& o) { o.barebones = true; }), 18);
   EXPECT_EQ(steps_with([](auto& o) {
-              o.enable_logger = o.enable_checkpointing = false, o.max_steps = 11;
+              o.enable_logger = o.enable_checkpointing = false;
+              o.max_steps = 11;
             }),
             11);
   EXPECT_FALSE(std::filesystem::exists(root_));

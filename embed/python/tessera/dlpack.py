@@ -12,6 +12,7 @@ from tessera._convert import constant
 from tessera._native import Tensor
 
 _CPU = (1, 0)
+_PLUGIN = (12, 0)  # DLPack has this type for devices that it does not know.
 _CUDA_TYPES = (2, 13)  # Plain and managed memory.
 _LEGACY_DEFAULT_STREAM = 1
 
@@ -22,7 +23,13 @@ def _copy(tensor: Tensor) -> Tensor:
 
 def _device_of(self: Tensor) -> tuple[int, int]:
     """An emulated GPU's memory is the host's."""
-    return _CPU if "CPU" in self._device else _native.dlpack_device(self)
+    if "/device:CPU:" in self._device:
+        return _CPU
+    try:
+        return _native.dlpack_device(self)
+    except errors.UnimplementedError:
+        self._wait()  # The error may be the tensor's own.
+        return _PLUGIN
 
 
 def _export(
@@ -36,7 +43,8 @@ def _export(
     """A capsule. Unless it holds a copy, the consumer must not write to it."""
     place = _device_of(self)
     wanted = place if dl_device is None else (int(dl_device[0]), dl_device[1])
-    if wanted != place and (wanted != _CPU or copy is False):
+    is_shared = wanted == place != _PLUGIN
+    if not is_shared and (wanted != _CPU or copy is False):
         raise BufferError(f"The tensor is on {self._device}, and can only be copied to the host.")
     if wanted == _CPU and stream not in (None, -1):
         raise BufferError("The host has no streams. Give stream=None.")

@@ -15,7 +15,8 @@ template <typename Signature>
 class Function;
 
 // A C++ callable that is traced once and then replayed, on one GPU slice as a CUDA graph. A call
-// gives what the body would give eagerly, or fails as a whole and changes no variable.
+// gives what the body would give eagerly, up to rounding, or fails as a whole and changes no
+// variable.
 //
 // It is traced again when the tensors' dtypes, shapes or devices, the other arguments' values or
 // the device scope are new, or when tessera's own state that the body used has changed. Only ops
