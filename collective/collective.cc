@@ -1,4 +1,4 @@
-// The keyed collectives.
+// The collectives whose members are matched by an explicit group key and instance key.
 #include "tessera/collective/collective.h"
 
 #include "absl/strings/match.h"

@@ -10,9 +10,10 @@ namespace tessera::internal {
 namespace {
 
 // Note [Gates]: a member whose collective failed at the call has nothing to differentiate, so it
-// issues no backward collective. Its peers may have issued theirs already. Those take the forward
-// result as a last input, the gate, and do not join if that failed before its members met.
-// So everyone's calls stay in step.
+// issues no backward collective. Its peers may have issued theirs already, and those would be
+// matched with that member's later calls. To prevent this, a backward collective takes the forward
+// result as an extra last input, called the gate. If the gate failed before the forward collective
+// started, the backward one fails without joining its group, so all members' calls stay in step.
 struct CollectiveParams final : Params {
   explicit CollectiveParams(Request given) : request(std::move(given)) {}
 
@@ -30,13 +31,14 @@ struct CollectiveParams final : Params {
   bool is_gated = false;
 };
 
-// Collectives are not in the registry, so only Issue calls them.
+// The cast is safe: collectives are not in the op registry, so only Issue calls them.
 const CollectiveParams& Typed(const Params& params) {
   return static_cast<const CollectiveParams&>(params);
 }
 
-// Whether the call can meet its peers at all, if only to tell them that it has failed.
-absl::Status CheckAddress(const Request& request, const Device& device) {
+// Checks what a call needs in order to join its group. A call that passes joins even if it has
+// failed in another way, so that its peers learn of the failure.
+absl::Status CheckCanJoin(const Request& request, const Device& device) {
   if (request.group_size < 1 || request.group_size > kMaxGroupSize) {
     return Invalid("group_size is ", request.group_size, ". Give 1 to ", kMaxGroupSize, ".");
   }
@@ -82,7 +84,7 @@ absl::StatusOr<Shape> ResultShape(const Terms& request, const Shape& shape) {
 absl::Status Infer(ShapeContext& c) {
   const CollectiveParams& params = Typed(StateOf(c).params);
   const Request& request = params.request;
-  TESSERA_RETURN_IF_ERROR(CheckAddress(request, StateOf(c).device));
+  TESSERA_RETURN_IF_ERROR(CheckCanJoin(request, StateOf(c).device));
   TESSERA_RETURN_IF_ERROR(CheckOptions(request));
   if (request.collective == Collective::kBarrier) return c.AddOutput(DType::kBool, {0});
   for (const TensorView* input : c.inputs.first(c.inputs.size() - params.is_gated)) {
@@ -95,8 +97,8 @@ absl::Status Infer(ShapeContext& c) {
   return absl::OkStatus();
 }
 
-// Ranks follow this.
-int PlaceInGroup(const Request& request, const Device& device) {
+// The number by which the members of one process are sorted into ranks.
+int PositionInGroup(const Request& request, const Device& device) {
   const Ints& devices = request.devices;
   if (devices.empty()) return MemberNumber(device);
   return static_cast<int>(std::ranges::find(devices, MemberNumber(device)) - devices.begin());
@@ -106,14 +108,14 @@ void Join(Device& device, Inputs inputs, const Params& params, Outputs& outputs)
   const Request& request = Typed(params).request;
   const bool is_gated = Typed(params).is_gated;
   const std::shared_ptr<Failure> failure = FirstFailure({&outputs[0]});
-  if (failure != nullptr && !CheckAddress(request, device).ok()) return;
+  if (failure != nullptr && !CheckCanJoin(request, device).ok()) return;
   if (is_gated && inputs.empty()) return;
   auto call = std::make_shared_for_overwrite<Call>();
   if (is_gated) {
     call->gate = *inputs.back();
     inputs.remove_suffix(1);
   }
-  call->id = {.device = PlaceInGroup(request, device)};
+  call->id = {.device = PositionInGroup(request, device)};
   call->name = device.title();
   call->device_type = device.type();
   call->request = request;
@@ -131,7 +133,8 @@ void Join(Device& device, Inputs inputs, const Params& params, Outputs& outputs)
   device.runtime().Get<Rendezvous>().Submit(std::move(call));
 }
 
-// The gradient of the sum of all members' losses. Every member must take it.
+// Computes the gradient of the sum of all members' losses. This is itself a collective, so every
+// member must compute it.
 Gradients Gradient(const GradientContext& c) {
   Request request = Typed(*c.params).request;
   request.instance_key += kGradientKeyStep;
@@ -168,7 +171,8 @@ Gradients Gradient(const GradientContext& c) {
       return issue(Collective::kAllReduce, FinalOp::kId, {&tensor, 1})[0];
     };
     if (merge == MergeOp::kMul) {
-      // The product of the other members' values, which dividing would lose at a zero.
+      // The gradient is the product of the other members' values. Dividing the whole product by x
+      // would fail where x is zero, so zeros are replaced with ones and counted separately.
       const Tensor zero = Cast(Equal(x, 0), x.dtype());
       const Tensor others = merged(x + zero, merge) / (x + zero);
       dx[i] = Select(Equal(merged(zero, MergeOp::kAdd), zero), others * dx[i], 0);

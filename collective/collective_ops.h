@@ -6,10 +6,12 @@
 
 namespace tessera::internal {
 
-// Orders the members of a process, and tells a CPU from the accelerator of the same number.
+// A number that orders a process's devices, and differs between a CPU and an accelerator with the
+// same index.
 int MemberNumber(const Device& device);
 
-// One output for each input; Barrier has one and no input. See Note [Gates].
+// Runs a collective as an op. Returns one output for each input, except that Barrier has no input
+// and one output. For `gate`, see Note [Gates].
 Outputs Issue(const Request& request, absl::Span<const Tensor> inputs,
               const Tensor* gate = nullptr);
 

@@ -54,15 +54,16 @@ absl::StatusOr<Members> FindMembers(Runtime& runtime, const std::vector<std::str
   return members;
 }
 
-// A first barrier shows that the ranks agree, and which transport serves them.
-absl::Status Meet(const Members& members, GroupState& state) {
-  std::vector<Tensor> met;
+// Runs a barrier on a new world group, to check that the ranks agree on the group and to learn
+// which transport it uses.
+absl::Status RunFirstBarrier(const Members& members, GroupState& state) {
+  std::vector<Tensor> barriers;
   for (const DeviceRef& device : members) {
     const OnDevice on(device.get());
-    met.push_back(state.Run(Collective::kBarrier, {})[0]);
+    barriers.push_back(state.Run(Collective::kBarrier, {})[0]);
   }
   absl::Status status;
-  for (const Tensor& barrier : met) status.Update(barrier.Wait());
+  for (const Tensor& barrier : barriers) status.Update(barrier.Wait());
   state.transport = state.runtime->Get<Rendezvous>().job()->TakeTransport(state.request.group_key);
   return status;
 }
@@ -89,7 +90,7 @@ absl::StatusOr<std::shared_ptr<GroupState>> MakeGroup(Context& context,
   }
   if (job != nullptr) {
     state->first_rank = count * job->cluster.rank;
-    TESSERA_RETURN_IF_ERROR(Meet(members, *state));
+    TESSERA_RETURN_IF_ERROR(RunFirstBarrier(members, *state));
     return state;
   }
   state->transport = RouteInProcess(devices).name();
@@ -144,7 +145,7 @@ Tensor Group::AllToAll(const Tensor& input) const {
 }
 
 Tensor Group::Broadcast(const Tensor& input, int root_rank) const {
-  // To a request, -1 means that it names no root.
+  // In a Request, -1 means that no root is given. So a negative rank becomes -2, which is rejected.
   const int root = root_rank < 0 ? -2 : root_rank;
   return state_->Run(Collective::kBroadcast, {&input, 1}, {}, {}, root)[0];
 }

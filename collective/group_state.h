@@ -14,7 +14,8 @@ struct GroupState {
 
   Outputs Run(Collective collective, absl::Span<const Tensor> inputs, MergeOp merge = {},
               FinalOp final = {}, int root = -1) const;
-  // Within one process, and while no call waits, this undoes an abort.
+  // Drops the rendezvous's record of the group. For a group within one process in which no call is
+  // waiting, this also undoes an abort.
   void Forget() const;
 
   ProcessStamp process;

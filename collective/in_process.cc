@@ -15,15 +15,15 @@ static_assert(kMaxGroupSize <= kMaxCombined);
 // One for each member, in rank order.
 using MemberViews = absl::InlinedVector<const TensorView*, 8>;
 
-// Every collective is a list of equal parts, each of which merges some stretches of the inputs
-// into some stretches of the outputs. One kernel does many parts.
+// Expresses a collective as a list of equal-sized parts. Each part merges some chunks of the inputs
+// and writes the result to some chunks of the outputs. One kernel launch runs many parts.
 class Parts {
  public:
-  Parts(DType dtype, int64_t size) : stretch_{.shape = {size}, .dtype = dtype} {}
+  Parts(DType dtype, int64_t size) : chunk_{.shape = {size}, .dtype = dtype} {}
 
-  // The `index`th stretch of a tensor.
-  void Read(const TensorView* tensor, size_t index) { inputs_.push_back(Stretch(tensor, index)); }
-  void Write(const TensorView* tensor, size_t index) { outputs_.push_back(Stretch(tensor, index)); }
+  // Adds the `index`th chunk of `tensor` to the current part, as an input or as an output.
+  void Read(const TensorView* tensor, size_t index) { inputs_.push_back(ChunkOf(tensor, index)); }
+  void Write(const TensorView* tensor, size_t index) { outputs_.push_back(ChunkOf(tensor, index)); }
   void EndPart() { ++count_; }
 
   absl::Status Launch(Device& device, CombineRule rule) const {
@@ -44,13 +44,13 @@ class Parts {
   }
 
  private:
-  TensorView Stretch(const TensorView* tensor, size_t index) const {
-    TensorView view = stretch_;
+  TensorView ChunkOf(const TensorView* tensor, size_t index) const {
+    TensorView view = chunk_;
     view.data = tensor->as<char>() + index * view.bytes();
     return view;
   }
 
-  const TensorView stretch_;
+  const TensorView chunk_;
   absl::InlinedVector<TensorView, 4> inputs_;
   absl::InlinedVector<TensorView, 4> outputs_;
   size_t count_ = 0;
@@ -80,7 +80,7 @@ absl::Status LaunchMove(const Calls& calls, const MemberViews& in, const MemberV
   const Collective collective = calls[0]->request.collective;
   const bool exchanges = collective == Collective::kAllToAll;
   const size_t bytes = in[0]->bytes() / (exchanges ? in.size() : 1);
-  // As integers, every bit pattern arrives as it left.
+  // Copy the data as integers, so that every bit pattern, including a NaN's, is preserved.
   uintptr_t alignment = bytes;
   for (const TensorView* input : in) alignment |= reinterpret_cast<uintptr_t>(input->data);
   const DType word = alignment % 8 == 0   ? DType::kInt64
@@ -98,7 +98,7 @@ absl::Status LaunchMove(const Calls& calls, const MemberViews& in, const MemberV
   return parts.Launch(device, {});
 }
 
-bool Reaches(const Device& leader, const Device& other) {
+bool SharesMemorySpace(const Device& leader, const Device& other) {
   return leader.properties().memory == other.properties().memory;
 }
 
@@ -113,7 +113,9 @@ FaultSet ShareFaults(const Calls& calls, size_t index) {
 // How many operands from `first` on can share one launch, as the small gradients of a bucket can.
 size_t CountSmallReductions(const Calls& calls, size_t first, const Device& leader) {
   constexpr int64_t kMostElements = 1 << 18;
-  const auto is_reached = [&](const Call* call) { return Reaches(leader, *call->device); };
+  const auto is_reached = [&](const Call* call) {
+    return SharesMemorySpace(leader, *call->device);
+  };
   if (calls[0]->request.collective != Collective::kAllReduce ||
       !std::ranges::all_of(calls, is_reached)) {
     return 0;
@@ -148,26 +150,26 @@ absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
 
   MemberViews in;
   MemberViews out;
-  struct StandIn {
+  struct StagedMember {
     Tensor operand;
     Tensor result;
     const Call* call;
   };
-  std::vector<StandIn> stand_ins;
+  std::vector<StagedMember> staged_members;
   const auto allocate_like = [&](const Tensor& tensor) {
     return AllocateTensor(leader, tensor.dtype(), tensor.shape(), "a collective's staging");
   };
   for (const Call* call : calls) {
     const Tensor* operand = &call->operands[index];
     const Tensor* result = &call->results[index];
-    if (!Reaches(leader, *call->device)) {
-      StandIn& stand_in = stand_ins.emplace_back(StandIn{{}, {}, call});
-      TESSERA_ASSIGN_OR_RETURN(stand_in.operand, allocate_like(*operand));
-      TESSERA_ASSIGN_OR_RETURN(stand_in.result, allocate_like(*result));
-      TESSERA_RETURN_IF_ERROR(Transfer(*operand, stand_in.operand));
-      SetFaults(stand_in.result, faults);
-      operand = &stand_in.operand;
-      result = &stand_in.result;
+    if (!SharesMemorySpace(leader, *call->device)) {
+      StagedMember& staged = staged_members.emplace_back(StagedMember{{}, {}, call});
+      TESSERA_ASSIGN_OR_RETURN(staged.operand, allocate_like(*operand));
+      TESSERA_ASSIGN_OR_RETURN(staged.result, allocate_like(*result));
+      TESSERA_RETURN_IF_ERROR(Transfer(*operand, staged.operand));
+      SetFaults(staged.result, faults);
+      operand = &staged.operand;
+      result = &staged.result;
     }
     in.push_back(&ViewOf(*operand));
     out.push_back(&ViewOf(*result));
@@ -176,13 +178,14 @@ absl::Status RunOne(const Calls& calls, size_t index, Device& leader) {
   TESSERA_RETURN_IF_ERROR(request.collective <= Collective::kReduceScatter
                               ? LaunchReduction(request, in, out, leader)
                               : LaunchMove(calls, in, out, leader));
-  for (const StandIn& stand_in : stand_ins) {
-    TESSERA_RETURN_IF_ERROR(Transfer(stand_in.result, stand_in.call->results[index]));
+  for (const StagedMember& staged : staged_members) {
+    TESSERA_RETURN_IF_ERROR(Transfer(staged.result, staged.call->results[index]));
   }
   return absl::OkStatus();
 }
 
-// The member with the most SMs runs the kernels, so that they stay on the members' own.
+// The member with the most SMs runs the kernels, so that a collective uses no SMs outside its
+// members' slices.
 Device& Leader(const Calls& calls) {
   const auto sm_count = [](const Call* call) { return call->device->backend().sm_count(); };
   return *std::ranges::max(calls, {}, sm_count)->device;
@@ -208,7 +211,8 @@ absl::Status RunInProcess(const Calls& calls) {
     i += count;
   }
   if (!has_streams) return status;
-  // Even after a failure: kernels that were queued still use the members' memory.
+  // The members wait even after a failure, because kernels that were already queued still use their
+  // memory.
   TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> done, leader.stream().Record());
   for (const Call* call : calls) {
     if (call->device.get() != &leader) status.Update(call->device->stream().WaitFor(done));

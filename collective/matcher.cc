@@ -49,7 +49,7 @@ absl::Status CheckAgreement(const Arrival& first, const Arrival& next) {
 }
 
 // `members` is complete and in rank order.
-absl::Status SettleSource(const Arrivals& members) {
+absl::Status ResolveBroadcastSource(const Arrivals& members) {
   if (members[0]->request.collective != Collective::kBroadcast) return absl::OkStatus();
   std::vector<std::string> sources;
   for (int rank = 0; rank < std::ssize(members); ++rank) {
@@ -73,7 +73,8 @@ bool Matcher::Group::IsIdle() const {
   return std::ranges::all_of(instances, [](const auto& entry) { return entry.second.empty(); });
 }
 
-// A Group handle's key is left to Forget.
+// Drops the least recently used idle groups. The groups of Group handles are dropped only by
+// Forget.
 void Matcher::ForgetOldIdleGroups() {
   if (groups_.size() < 2 * std::max(groups_after_sweep_, kIdleGroupsKept)) return;
   std::vector<std::pair<int64_t, int64_t>> idle;  // The last join, and the key.
@@ -85,7 +86,8 @@ void Matcher::ForgetOldIdleGroups() {
   groups_after_sweep_ = groups_.size();
 }
 
-bool Matcher::RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Verdicts& verdicts) {
+bool Matcher::RejectCallOfDroppedRound(const std::shared_ptr<Arrival>& arrival,
+                                       Verdicts& verdicts) {
   const auto found = dropped_.find({arrival->request.group_key, arrival->request.instance_key});
   if (found == dropped_.end()) return false;
   DroppedRounds& dropped = found->second;
@@ -100,7 +102,7 @@ bool Matcher::RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Verdicts&
   return true;
 }
 
-// A member joins rounds in order, so those that have it come first.
+// A member joins rounds in order, so the rounds that already contain it form a prefix of `rounds`.
 Matcher::Round& Matcher::AddToRound(std::deque<Round>& rounds,
                                     const std::shared_ptr<Arrival>& arrival) {
   const auto open = std::ranges::partition_point(
@@ -119,11 +121,11 @@ absl::Status Matcher::Admit(Group& group, const Arrival& arrival) {
   if (request.group_size != group.size) {
     return Error(absl::StatusCode::kInternal, arrival.name, " is joining ", GroupName(request),
                  " with size ", request.group_size, ", but that group has size ", group.size,
-                 ", as ", group.founder, " stated. Give every member the same group_size, or use ",
-                 "another group_key.");
+                 ", as ", group.first_member,
+                 " stated. Give every member the same group_size, or use ", "another group_key.");
   }
   if (arrival.device_type != group.device_type) {
-    return Invalid(arrival.name, " is joining ", GroupName(request), ", but ", group.founder,
+    return Invalid(arrival.name, " is joining ", GroupName(request), ", but ", group.first_member,
                    " is of another type. Use devices of one type in a group.");
   }
   if (group.members.contains(arrival.id)) return absl::OkStatus();
@@ -140,7 +142,7 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
   if (const auto aborted = aborted_.find(request.group_key); aborted != aborted_.end()) {
     return verdicts.push_back({aborted->second, {std::move(arrival)}});
   }
-  if (RejectLatecomer(arrival, verdicts)) return;
+  if (RejectCallOfDroppedRound(arrival, verdicts)) return;
   if (const auto incomplete = missing_a_member_.find({request.group_key, request.group_size});
       incomplete != missing_a_member_.end()) {
     return verdicts.push_back({incomplete->second, {std::move(arrival)}});
@@ -154,7 +156,7 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
   Round& round = AddToRound(rounds, arrival);
   if (!refusal.ok()) {
     if (!round.failure.ok()) verdicts.push_back({refusal, {arrival}});
-    return Dissolve(request.group_key, refusal, /*members_in_doubt=*/true, verdicts);
+    return FailGroup(request.group_key, refusal, /*members_in_doubt=*/true, verdicts);
   }
   round.deadline = std::min(round.deadline, now + request.timeout);
   const bool complete = std::ssize(round.members) == group.size;
@@ -166,7 +168,7 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
                                           : At(arrival->name + " failed", arrival->failure);
     if (complete && round.failure.ok()) {
       std::ranges::sort(round.members, {}, [](const auto& member) { return member->id; });
-      round.failure = SettleSource(round.members);
+      round.failure = ResolveBroadcastSource(round.members);
     }
     if (complete) {
       verdicts.push_back({round.failure, std::move(round.members)});
@@ -176,15 +178,16 @@ void Matcher::Join(std::shared_ptr<Arrival> arrival, Clock::time_point now, Verd
   }
   if (!complete) return;
   rounds.pop_front();
-  // The last instance to finish stays, empty, because it is the likeliest to be used next.
+  // The most recently finished instance stays in the map, empty, because it is the likeliest to be
+  // used next. The one that was kept before it is erased.
   if (!rounds.empty()) return;
   const auto idle = group.instances.find(std::exchange(group.idle_instance, instance->first));
   if (idle != group.instances.end() && idle != instance && idle->second.empty())
     group.instances.erase(idle);
 }
 
-void Matcher::Dissolve(int64_t group_key, const absl::Status& cause, bool members_in_doubt,
-                       Verdicts& verdicts) {
+void Matcher::FailGroup(int64_t group_key, const absl::Status& cause, bool members_in_doubt,
+                        Verdicts& verdicts) {
   const Group group = std::move(groups_.extract(group_key).mapped());
   Verdict verdict = {cause, {}};
   for (const auto& [instance_key, rounds] : group.instances) {
@@ -244,34 +247,35 @@ Clock::time_point Matcher::Expire(Clock::time_point now, Verdicts& verdicts) {
     }
   }
   for (const auto& [group_key, cause] : overdue)
-    Dissolve(group_key, cause, /*members_in_doubt=*/false, verdicts);
+    FailGroup(group_key, cause, /*members_in_doubt=*/false, verdicts);
   return next;
 }
 
 void Matcher::Abort(int64_t group_key, const absl::Status& cause, Verdicts& verdicts) {
   if (group_key >= kFirstGroupHandleKey) aborted_.emplace(group_key, cause);
-  if (groups_.contains(group_key)) Dissolve(group_key, cause, /*members_in_doubt=*/false, verdicts);
+  if (groups_.contains(group_key))
+    FailGroup(group_key, cause, /*members_in_doubt=*/false, verdicts);
 }
 
 void Matcher::AbortAll(const absl::Status& cause, Verdicts& verdicts) {
   while (!groups_.empty())
-    Dissolve(groups_.begin()->first, cause, /*members_in_doubt=*/true, verdicts);
+    FailGroup(groups_.begin()->first, cause, /*members_in_doubt=*/true, verdicts);
   dropped_.clear();
 }
 
-void Matcher::Lose(int process, const absl::Status& cause,
-                   absl::FunctionRef<bool(int, const std::string&)> may_need_it,
-                   Verdicts& verdicts) {
+void Matcher::HandleLostProcess(int process, const absl::Status& cause,
+                                absl::FunctionRef<bool(int, const std::string&)> may_need_process,
+                                Verdicts& verdicts) {
   std::vector<int64_t> keys;
   for (const auto& [key, group] : groups_) {
-    const bool had_it = std::ranges::any_of(
+    const bool had_member_there = std::ranges::any_of(
         group.members, [&](const auto& member) { return member.first.process == process; });
-    if (had_it) missing_a_member_[{key, group.size}] = cause;
-    if (had_it ||
-        (std::ssize(group.members) < group.size && may_need_it(group.size, group.device_type)))
+    if (had_member_there) missing_a_member_[{key, group.size}] = cause;
+    if (had_member_there ||
+        (std::ssize(group.members) < group.size && may_need_process(group.size, group.device_type)))
       keys.push_back(key);
   }
-  for (const int64_t key : keys) Dissolve(key, cause, /*members_in_doubt=*/true, verdicts);
+  for (const int64_t key : keys) FailGroup(key, cause, /*members_in_doubt=*/true, verdicts);
 }
 
 void Matcher::Forget(int64_t group_key) {

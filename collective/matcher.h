@@ -1,4 +1,5 @@
-// Decides which calls belong together and whether they agree. It has no threads, locks or tensors.
+// Decides which members' calls belong to the same collective, and whether they agree. The matcher
+// has no threads, locks or tensors.
 #pragma once
 
 #include <chrono>
@@ -35,7 +36,8 @@ struct Arrival {
 };
 using Arrivals = std::vector<std::shared_ptr<Arrival>>;
 
-// If OK, a whole group in rank order, to be launched. Otherwise, calls that must fail.
+// The matcher's decision. If `status` is OK, `members` is a whole group in rank order, ready to be
+// launched. Otherwise `members` are calls that must fail with `status`.
 struct Verdict {
   absl::Status status;
   Arrivals members;
@@ -50,15 +52,16 @@ class Matcher {
   void Abort(int64_t group_key, const absl::Status& cause, Verdicts& verdicts);
   bool IsAborted(int64_t group_key) const { return aborted_.contains(group_key); }
   void AbortAll(const absl::Status& cause, Verdicts& verdicts);
-  // Fails the groups that have a member in a process that is gone, and those whose members are not
-  // all known yet if `may_need_it` says so of their size and device type.
-  void Lose(int process, const absl::Status& cause,
-            absl::FunctionRef<bool(int, const std::string&)> may_need_it, Verdicts& verdicts);
+  // Fails the groups that have a member in `process`, which is gone. Also fails each group whose
+  // members are not all known yet, if `may_need_process` returns true for its size and device type.
+  void HandleLostProcess(int process, const absl::Status& cause,
+                         absl::FunctionRef<bool(int, const std::string&)> may_need_process,
+                         Verdicts& verdicts);
   // Drops a group that no call waits in.
   void Forget(int64_t group_key);
 
  private:
-  // Everyone's nth call under one pair of keys.
+  // Every member's nth call with one group key and instance key.
   struct Round {
     bool Has(MemberId id) const;
 
@@ -69,44 +72,48 @@ class Matcher {
   };
   struct Group {
     int size = 0;
-    std::string founder;
+    std::string first_member;
     std::string device_type;
     std::map<MemberId, std::string> members;
     std::map<int64_t, std::deque<Round>> instances;
     int64_t idle_instance = 0;
     int64_t last_join = 0;  // The matcher's count of joins at the time.
 
-    // Whether no call waits in it.
+    // Whether no call is waiting in the group.
     bool IsIdle() const;
   };
-  // The rounds of one instance that were dropped. A member's next calls fail until it has made as
-  // many, so that everyone's nth calls still meet.
+  // The rounds of one instance that were dropped when their group failed. A member that had not yet
+  // joined them all has its next calls rejected, one for each round that it missed, so that every
+  // member's nth call still matches the others'.
   struct DroppedRounds {
     absl::Status cause;
     int size = 0;
     int64_t rounds = 0;
     std::map<MemberId, int64_t> calls;
-    // Some of those who have not caught up may be no members at all. So this is forgotten as soon
-    // as one who has caught up calls again.
+    // True if the group's membership is uncertain, so that some of the callers that are still
+    // expected may never call. The record is then erased as soon as a member that has caught up
+    // calls again.
     bool members_in_doubt = false;
   };
 
-  bool RejectLatecomer(const std::shared_ptr<Arrival>& arrival, Verdicts& verdicts);
+  bool RejectCallOfDroppedRound(const std::shared_ptr<Arrival>& arrival, Verdicts& verdicts);
   static absl::Status Admit(Group& group, const Arrival& arrival);
   static absl::Status Timeout(const Group& group, const Round& round);
   // Returns the round that `arrival` is now in.
   static Round& AddToRound(std::deque<Round>& rounds, const std::shared_ptr<Arrival>& arrival);
-  void Dissolve(int64_t group_key, const absl::Status& cause, bool members_in_doubt,
-                Verdicts& verdicts);
+  void FailGroup(int64_t group_key, const absl::Status& cause, bool members_in_doubt,
+                 Verdicts& verdicts);
   void ForgetOldIdleGroups();
 
   std::map<int64_t, Group> groups_;
   int64_t joins_ = 0;
   size_t groups_after_sweep_ = 0;
   std::map<std::pair<int64_t, int64_t>, DroppedRounds> dropped_;  // By group key and instance key.
-  // Groups without keys stay aborted, so that a member cannot miss the news by coming late.
+  // The groups of Group handles stay aborted, so that a member that calls late still gets the
+  // error.
   std::map<int64_t, absl::Status> aborted_;
-  // Keys that cannot work at their old size, because a member is gone.
+  // Pairs of group key and group size that can no longer be used, because a member's process is
+  // gone.
   std::map<std::pair<int64_t, int>, absl::Status> missing_a_member_;
 };
 

@@ -21,7 +21,8 @@ Devices DevicesOf(const Calls& calls) {
   return devices;
 }
 
-// The operands are no longer pending.
+// Checks the operands, none of which may still be pending, and allocates the results. An error is
+// stored in `call.failure`.
 void Prepare(Call& call) {
   call.failure.Update(call.device->instruments().Permit(Activity::kCollective, *call.device));
   for (const Tensor& operand : call.operands) {
@@ -73,7 +74,7 @@ void Rendezvous::Submit(std::shared_ptr<Call> call) {
   Verdicts verdicts;
   Join(std::move(call), verdicts);
   lock.unlock();
-  CarryOut(verdicts);
+  ApplyVerdicts(verdicts);
 }
 
 void Rendezvous::Release(const std::shared_ptr<Call>& call) {
@@ -87,7 +88,7 @@ void Rendezvous::Release(const std::shared_ptr<Call>& call) {
     for (; !queue.empty() && queue.front()->ready; queue.pop_front()) Join(queue.front(), verdicts);
     if (queue.empty()) held_.erase(lane);
   }
-  CarryOut(verdicts);
+  ApplyVerdicts(verdicts);
 }
 
 void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
@@ -109,7 +110,7 @@ void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
   }
   if (!refusal.ok()) return verdicts.push_back({refusal, {std::move(call)}});
   const Clock::time_point now = clock_.Now();
-  // Most deadlines lie behind one that the watcher already sleeps toward.
+  // Wake the watcher only for a deadline that is earlier than its next wake-up, which is rare.
   if (const Clock::time_point deadline = now + call->request.timeout; deadline < next_wake_) {
     next_wake_ = deadline;
     wake_.notify_one();
@@ -117,7 +118,7 @@ void Rendezvous::Join(std::shared_ptr<Call> call, Verdicts& verdicts) {
   matcher_.Join(std::move(call), now, verdicts);
 }
 
-void Rendezvous::CarryOut(const Verdicts& verdicts) {
+void Rendezvous::ApplyVerdicts(const Verdicts& verdicts) {
   for (const auto& [verdict, members] : verdicts) {
     const Calls calls = CallsOf(members);
     if (verdict.ok() && SpansCards(DevicesOf(calls))) {
@@ -148,7 +149,7 @@ void Rendezvous::WatchDeadlines() {
     Verdicts verdicts;
     next_wake_ = matcher_.Expire(now, verdicts);
     lock.unlock();
-    CarryOut(verdicts);
+    ApplyVerdicts(verdicts);
     verdicts.clear();
     lock.lock();
   }
@@ -166,7 +167,7 @@ void Rendezvous::Abort(int64_t group_key, std::string_view reason) {
       for (const auto& call : calls) call->aborted = cause;
     }
   }
-  CarryOut(verdicts);
+  ApplyVerdicts(verdicts);
 }
 
 void Rendezvous::Forget(int64_t group_key) {
@@ -184,7 +185,7 @@ void Rendezvous::Close() {
   }
   wake_.notify_one();
   if (watcher_.joinable()) watcher_.join();
-  CarryOut(verdicts);
+  ApplyVerdicts(verdicts);
   if (job_ != nullptr) job_->Leave();
   mover_.Close();
 }

@@ -15,7 +15,8 @@
 
 namespace tessera::internal {
 
-// The other processes of a job. Calls that may meet theirs are matched there, not here.
+// This process's link to the other processes of a job. A call whose group may span processes is
+// matched by the coordinator on rank 0, not by the local Matcher.
 class Job {
  public:
   explicit Job(Cluster of) : cluster(std::move(of)) {}
@@ -25,15 +26,17 @@ class Job {
   virtual absl::Status Submit(const std::shared_ptr<Call>& call) = 0;
   virtual void Abort(int64_t group_key, const absl::Status& cause) = 0;
   virtual void Forget(int64_t group_key) = 0;
-  // The transport of a world group's first collective. Asking forgets it.
+  // Returns the name of the transport that a world group's first collective used, and erases the
+  // record of it.
   virtual std::string_view TakeTransport(int64_t group_key) = 0;
-  // Finishes every call, and ends its threads.
+  // Finishes every call, and joins the job's threads.
   virtual void Leave() = 0;
 
   const Cluster cluster;
 };
 
-// Where a context's collective calls wait for each other. The last to arrive launches.
+// Where a context's collective calls wait for each other. The thread whose call completes a group
+// launches the collective.
 class Rendezvous final : public Extension {
  public:
   // Called in program order. Every path from here ends in Call::Finish.
@@ -58,7 +61,7 @@ class Rendezvous final : public Extension {
   void Join(std::shared_ptr<Call> call, Verdicts& verdicts);
   void WatchDeadlines();
   bool IsRemote(int64_t group_key) const;
-  void CarryOut(const Verdicts& verdicts);
+  void ApplyVerdicts(const Verdicts& verdicts);
 
   std::atomic<int64_t> next_group_key_ = kFirstGroupHandleKey;
   std::atomic<int64_t> next_world_key_ = kFirstWorldKey;
@@ -67,7 +70,8 @@ class Rendezvous final : public Extension {
   std::mutex mutex_;
   std::unique_ptr<Job> job_;
   Matcher matcher_;
-  // Calls whose operands are pending, and those behind them, which must not overtake.
+  // Calls whose operands are pending, and later calls of the same Lane, which must not overtake
+  // them.
   std::map<Lane, std::deque<std::shared_ptr<Call>>> held_;
   std::thread watcher_;
   std::condition_variable wake_;

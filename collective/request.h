@@ -16,6 +16,7 @@ namespace tessera::internal {
 enum class Collective { kAllReduce, kReduceScatter, kAllGather, kAllToAll, kBroadcast, kBarrier };
 std::string_view NameOf(Collective collective);
 
+// The part of a Request that the matcher sees.
 struct Terms {
   Collective collective = Collective::kAllReduce;
   int group_size = 0;
@@ -27,20 +28,23 @@ struct Terms {
   FinalOp final = FinalOp::kId;
   bool is_source = false;
   int root = -1;  // If not -1, the source's rank, in place of is_source.
-  // A mistake of the caller's that only the shape rule can report.
+  // The communication_hint is unknown. The mistake is recorded here so that the op's shape rule can
+  // report it.
   bool has_bad_hint = false;
 };
 
 struct Request : Terms {
-  // For a Group: the numbers of this process's devices in it.
+  // For a Group: the MemberNumber of each of this process's devices in it.
   Ints devices{};
 };
 
+// Group keys below kFirstGroupHandleKey are the user's. Groups within one process are numbered from
+// there, and Groups that span a job from kFirstWorldKey.
 inline constexpr int64_t kFirstGroupHandleKey = int64_t{1} << 32;
 inline constexpr int64_t kFirstWorldKey = int64_t{1} << 60;
 inline constexpr int kMaxGroupSize = 1024;
 inline constexpr auto kLongestTimeout = std::chrono::days(365);
-// A gradient's collectives meet under keys of their own.
+// Added to the instance key of a gradient's collectives, so that they never match forward ones.
 inline constexpr int64_t kGradientKeyStep = int64_t{1} << 33;
 
 Reduction ReductionOf(MergeOp merge);

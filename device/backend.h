@@ -1,5 +1,5 @@
-// What stands behind a logical device. Code above this layer knows no kinds of back end: it reads a
-// back end's properties, and asks it for the optional interfaces that it needs.
+// The interface that implements a logical device. Code above this layer never tests for a kind of
+// back end: it reads the back end's properties, and asks for the optional interfaces that it needs.
 #pragma once
 
 #include <bitset>
@@ -29,24 +29,25 @@ class Event {
   virtual absl::Status Wait() = 0;
 };
 
-// The order of a device's work, and its copies. Every method is thread-safe. Another stream or an
-// event that is passed to a stream is of the same platform.
+// A device's ordered queue of kernels and copies. Every method is thread-safe. A stream or an event
+// that is passed as an argument must belong to the same platform as this stream.
 class Stream {
  public:
   virtual ~Stream() = default;
 
   // `from` may be reused on return.
   virtual absl::Status CopyFromHost(void* to, const void* from, size_t bytes) = 0;
-  // The same for a whole tensor, whose dtype a plug-in wants to know.
+  // CopyFromHost for a whole tensor. A PJRT plug-in overrides this because its buffers are typed.
   virtual absl::Status CopyTensorFromHost(const TensorView& to, const void* from) {
     return CopyFromHost(to.data, from, to.bytes());
   }
   // Waits for the work before it and for the copy.
   virtual absl::Status CopyToHost(void* to, const void* from, size_t bytes) = 0;
-  // Queues a copy out of the memory of `source`'s device. It does not wait for `source`.
+  // Queues a copy from the memory of `source`'s device. The copy is not ordered after the work on
+  // `source`; the caller arranges that with Record and WaitFor.
   virtual absl::Status CopyFrom(Stream& source, void* to, const void* from, size_t bytes) = 0;
 
-  // Never null.
+  // Returns an event, never null, that is done once the work queued so far has finished.
   virtual absl::StatusOr<std::shared_ptr<Event>> Record() = 0;
   // Holds later work back until `event` is done. The caller does not wait.
   virtual absl::Status WaitFor(const std::shared_ptr<Event>& event) = 0;
@@ -79,12 +80,12 @@ class GraphCapturer {
   ~GraphCapturer() = default;
 };
 
-// A StableHLO function, compiled for one device. It must not outlive that.
+// A StableHLO function, compiled for one device. The program must not outlive that device.
 class CompiledProgram {
  public:
   virtual ~CompiledProgram() = default;
-  // If the function can report a fault, this waits for it. A report goes to `fault`, and the
-  // outputs are then not written.
+  // If the function can report a fault, Run waits for it to finish. A fault is stored in `fault`,
+  // and the outputs are then not written.
   virtual absl::Status Run(absl::Span<const TensorView* const> inputs,
                            absl::Span<const TensorView* const> outputs,
                            FaultRecord& fault) const = 0;
@@ -98,7 +99,8 @@ class ProgramCompiler {
   ~ProgramCompiler() = default;
 };
 
-// While a loan lives, the slice stays on its SMs.
+// Lends a slice's CUDA stream to other code. The slice cannot be moved to other SMs while a
+// StreamLoan exists.
 class StreamLender {
  public:
   virtual StreamLoan Lend() = 0;
@@ -116,8 +118,8 @@ class CudaInterop {
   virtual absl::Status HoldGuest(void* cuda_stream) = 0;
   // Holds this device back until the work that is queued on another library's stream is done.
   virtual absl::Status WaitForGuest(void* cuda_stream) = 0;
-  // The point after the work that is queued on another library's stream. It waits for nothing, and
-  // is null if that stream is the device's own.
+  // Records an event after the work that is queued on another library's stream, without waiting.
+  // Returns null if that stream is the device's own.
   virtual absl::StatusOr<std::shared_ptr<Event>> RecordOnGuest(void* cuda_stream) = 0;
   // Fills in where a guest's work is to run. While the result lives, the slice stays on its SMs,
   // and its card is current on the calling thread.
@@ -126,8 +128,8 @@ class CudaInterop {
   virtual const std::string& whole_card() const = 0;
   // Makes the card's context current during `call`.
   virtual absl::Status RunInContext(absl::FunctionRef<absl::Status()> call) = 0;
-  // The card's one handle of a library, which `create` makes. It is never destroyed, because that
-  // would wait for every slice's kernels.
+  // Returns the card's handle of a library such as cuBLAS, calling `create` the first time. The
+  // handle is never destroyed, because destroying it would wait for every slice's kernels.
   virtual absl::StatusOr<void*> LibraryHandle(
       std::string_view library, absl::FunctionRef<absl::StatusOr<void*>()> create) = 0;
 
@@ -139,7 +141,7 @@ class CudaInterop {
 class Timestamp {
  public:
   virtual ~Timestamp() = default;
-  // Waits until this has been reached. `earlier` is of the same stream.
+  // Waits until the stream has reached this timestamp. `earlier` must be from the same stream.
   virtual absl::StatusOr<double> SecondsSince(Timestamp& earlier) = 0;
 };
 
@@ -158,7 +160,7 @@ struct MemorySpace {
 
   bool operator==(const MemorySpace&) const = default;
   bool is_host() const { return kind == Kind::kHost; }
-  // Whether other code could use its addresses.
+  // Whether its addresses are real pointers, which code outside the back end can use.
   bool has_pointers() const { return kind != Kind::kPlugin; }
 
   Kind kind = Kind::kHost;
@@ -166,7 +168,8 @@ struct MemorySpace {
 };
 
 struct BackendProperties {
-  // Which of an op's kernels it runs, and what messages call that. Null if it compiles its own.
+  // The OpDef member that holds this back end's kernels, and its name in messages. `kernel` is null
+  // if the back end compiles ops instead.
   Kernel OpDef::* kernel = &OpDef::cpu;
   std::string_view kernel_name = "CPU";
   MemorySpace memory{};
@@ -197,15 +200,16 @@ class DeviceBackend {
   // The host threads that a kernel launched now may use.
   virtual int thread_count() { return 1; }
 
-  // Whether it has unfinished work at this instant. It never waits, and is meant for one thread
-  // that does nothing but take samples.
+  // Whether the device has unfinished work at this instant. Never waits. Meant to be called from a
+  // thread that does nothing but sample utilization.
   virtual bool IsBusy() { return !stream().IsIdle(); }
 
-  // Says why it declines a call, if it does. The views have no data yet.
+  // Returns OK if the back end can run the call, or else the reason. The views have no data yet.
   virtual absl::Status Supports(const OpDef& op, const KernelContext& context) const;
   // Puts a supported call on the stream. A synchronous back end returns what the kernel reports.
   virtual absl::Status Launch(KernelCall& call) = 0;
-  // A zeroed record that both its kernels and the host can use, or null if memory is short.
+  // Returns a zeroed record that both the device's kernels and the host can access, or null if
+  // memory is short.
   virtual std::shared_ptr<FaultRecord> NewFaultRecord() = 0;
   // Gives back threads and SMs. Copies and waits must still work afterwards.
   virtual void Close() = 0;
@@ -221,13 +225,15 @@ class DeviceBackend {
   const BackendProperties properties_;
 };
 
-// Bit i is the card's group i. The bit after the last group is the remainder.
+// A set of a card's SMs. Bit i stands for SM group i, and the bit after the last group for the SMs
+// that are left over when the card is split into equal groups.
 using SmSet = std::bitset<256>;
 
 // What the machine's registry has decided for a slice. Without a registry both sets are empty.
 struct SmPlacement {
   SmSet granted{};
-  // Other processes hold these. A slice that shares keeps off them, unless that leaves it none.
+  // SMs that are granted to other processes. A slice without SMs of its own avoids these, unless
+  // that would leave it none.
   SmSet held_elsewhere{};
 };
 
@@ -242,7 +248,8 @@ struct ComputeShares {
   std::vector<Share> shares;
 };
 
-// The error for what a kernel has put in `record`. It takes over the record's status.
+// Converts the fault that a kernel stored in `record` to a status. Takes ownership of
+// `record.status`.
 absl::Status TakeFault(FaultRecord& record);
 
 }  // namespace tessera::internal

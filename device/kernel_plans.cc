@@ -16,7 +16,7 @@ PlanOr KernelPlans::Get(const std::type_info& kind, std::string_view key,
     const Plans& plans = plans_[&kind];
     if (const auto known = plans.find(key); known != plans.end()) return known->second;
   }
-  // Making one may allocate, and so evict these plans. The mutex must be free meanwhile.
+  // `make` may allocate, and an allocation may call Evict, so the mutex must not be held here.
   std::shared_ptr<const KernelPlan> plan;
   const auto make_plan = [&]() -> absl::Status {
     TESSERA_ASSIGN_OR_RETURN(plan, make());

@@ -34,7 +34,7 @@ class KernelPlans final : public Evictable {
     static_assert(std::has_unique_object_representations_v<Key>, "A key is compared as bytes.");
     return Get(typeid(Key), {reinterpret_cast<const char*>(&key), sizeof(key)}, make);
   }
-  // Device memory for a plan to hold. It counts against the slice.
+  // Allocates device memory for a plan to hold. The memory counts against the slice's limit.
   absl::StatusOr<BufferRef> Allocate(size_t bytes);
   DeviceBackend& backend() const { return backend_; }
 

@@ -16,18 +16,18 @@ class Params {
   virtual ~Params() = default;
 
   virtual std::shared_ptr<const Params> Clone() const = 0;
-  // What the op's contexts show as `attrs`. It is empty for a built-in op.
+  // The `attrs` of the op's shape and kernel contexts. Empty for a built-in op.
   virtual const Attrs& attrs() const;
   // How many outputs the call has, even if it fails before its shape rule.
   virtual int64_t OutputCount(const OpDef& op) const { return op.outputs; }
   // "axes=[0], keep_dims=true"
   virtual std::string ToString(const OpDef& op) const = 0;
 
-  // For passes. `Equals` may say no where it cannot tell.
+  // Used by graph passes. `Equals` may return false when it cannot tell.
   virtual bool Equals(const Params& other) const { return this == &other; }
   // The fields that the op's attrs name.
   virtual Attrs AsAttrs(const OpDef&) const { return attrs(); }
-  // Null unless they are a struct of this type.
+  // Returns the parameters as a `Fields`, or null if they are of another type.
   template <typename Fields>
   const Fields* As() const {
     return static_cast<const Fields*>(FieldsOfType(typeid(Fields)));
@@ -50,7 +50,7 @@ class AttrParams final : public Params {
   Attrs attrs_;
 };
 
-// For ops that take none. Cloning it allocates nothing.
+// For ops without parameters. Cloning the result of NoParams allocates nothing.
 const Params& NoParams();
 const Attrs& NoAttrs();
 

@@ -72,7 +72,8 @@ absl::Status SmPartition::AssignSharers(Entries& next, const SmSet& free) const 
       return Exhausted(entry.name, " shares the card's SMs and would be left with none. Lower an ",
                        "sm_count, here or in this process's other contexts.");
     }
-    // A pinned stream may stay on fewer SMs than it could have.
+    // A pinned slice cannot move, so it keeps its SMs if they are all still shared, even when more
+    // are available.
     const bool stays =
         !entry.pin.expired() && entry.assignment.sms.any() && (entry.assignment.sms & ~free).none();
     if (stays) continue;
@@ -127,7 +128,8 @@ absl::Status SmPartition::Assign(const ComputeShares& shares) {
     entry.assignment.sms.reset();
     if (entry.sms_asked > 0) askers.push_back(&entry);
   }
-  // The registry does not know the contexts of this process that have stayed out of it.
+  // Check for overlaps, because the registry may have granted SMs that are held by a context of
+  // this process that does not use the registry.
   SmSet seen;
   for (const auto& [user, entry] : next) {
     if (entry.sms_asked == 0) continue;

@@ -26,7 +26,7 @@ struct SmAssignment {
 // A back end that can be moved between SMs.
 class SmUser {
  public:
-  // Does all that can fail, and returns the step that makes the move.
+  // Performs every step of a move that can fail, and returns a function that commits the move.
   virtual absl::StatusOr<absl::AnyInvocable<void()>> PrepareMove(
       const SmAssignment& assignment) = 0;
 
@@ -38,16 +38,18 @@ class SmPartition {
  public:
   SmPartition(int sm_count, int granularity, int groups);
 
-  // Gives SMs to the back ends, which must be SmUsers, and moves all that share off those granted.
+  // Grants SMs to the back ends that ask for some, and moves the back ends that share SMs to those
+  // that remain. Every back end must be an SmUser.
   absl::Status Assign(const ComputeShares& shares);
-  // Gives the user's SMs to those that share.
+  // Removes `user`, and gives its granted SMs to the back ends that share.
   void Leave(SmUser* user);
-  // The user stays where it is while the result lives.
+  // Keeps `user` on its current SMs, at its current priority, while the result lives.
   std::shared_ptr<void> Pin(SmUser* user);
 
   SmAssignment WholeCard() const { return AssignmentOf(all_, 0); }
   SmAssignment AssignmentOf(const SmSet& sms, int priority) const;
-  // Takes a set for each request out of `free`, or nothing if they do not all fit.
+  // Chooses a set of SMs for each count in `asked`, and removes those sets from `free`. Returns
+  // nullopt, leaving `free` unchanged, if they do not all fit.
   std::optional<std::vector<SmSet>> Choose(const std::vector<int>& asked, SmSet& free) const;
 
  private:

@@ -17,7 +17,7 @@
 namespace tessera::internal {
 namespace {
 
-// A peer that lets this much pile up is not reading.
+// A peer for which this many bytes are still unsent is taken to have stopped reading.
 constexpr size_t kMostUnsent = size_t{64} << 20;
 
 std::atomic<bool> is_open_socket[1 << 14];
@@ -92,14 +92,14 @@ absl::StatusOr<Socket> Listen(const Cluster& cluster) {
       [](const Socket& socket, const addrinfo& address) {
         SetOption(socket, SOL_SOCKET, SO_REUSEADDR, 1);
         SetOption(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-        // Bounds an accept whose client has gone since the poll.
+        // Keeps accept from blocking if the client has disconnected since the poll.
         SetOption(socket, SOL_SOCKET, SO_RCVTIMEO, timeval{0, 1000});
         return bind(socket.descriptor(), address.ai_addr, address.ai_addrlen) == 0 &&
                listen(socket.descriptor(), SOMAXCONN) == 0;
       });
 }
 
-absl::StatusOr<Socket> Dial(const Cluster& cluster) {
+absl::StatusOr<Socket> ConnectToCoordinator(const Cluster& cluster) {
   const bool here = !cluster.spans_hosts || cluster.rank == 0;
   return FirstThatWorks(
       here ? "127.0.0.1" : cluster.main_address.c_str(), cluster.rendezvous_port.value_or(0),
@@ -113,7 +113,7 @@ Connection::Connection(Socket socket) : socket_(std::move(socket)) {
   SetOption(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
 }
 
-void Connection::Shut() const { shutdown(descriptor(), SHUT_RDWR); }
+void Connection::Shutdown() const { shutdown(descriptor(), SHUT_RDWR); }
 
 void Connection::Send(const wire::Message& message) {
   const uint32_t size = htonl(static_cast<uint32_t>(message.ByteSizeLong()));
@@ -138,7 +138,7 @@ void Connection::Flush() {
 
 absl::Status Connection::Receive(size_t largest, Clock::duration silence,
                                  std::vector<wire::Message>& messages) {
-  const Clock::time_point now = listening_.Now();
+  const Clock::time_point now = awake_clock_.Now();
   char chunk[16384];
   const ssize_t count = recv(descriptor(), chunk, sizeof(chunk), MSG_DONTWAIT);
   if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {

@@ -20,7 +20,8 @@ inline constexpr auto kHeartbeat = std::chrono::milliseconds(200);
 void ToWire(const absl::Status& status, wire::Status& out);
 absl::Status FromWire(const wire::Status& status);
 
-// A forked child closes its copy, which would hide its parent's death from the peers.
+// Owns a socket descriptor. A forked child closes its copy, because an open copy would keep the
+// peers from noticing the parent's death.
 class Socket {
  public:
   explicit Socket(int descriptor);
@@ -33,10 +34,10 @@ class Socket {
 };
 
 absl::StatusOr<Socket> Listen(const Cluster& cluster);
-// One attempt, of at most a second.
-absl::StatusOr<Socket> Dial(const Cluster& cluster);
+// Connects to rank 0 without retrying. Each of its addresses is tried for at most a second.
+absl::StatusOr<Socket> ConnectToCoordinator(const Cluster& cluster);
 
-// Never blocks. It is not thread-safe.
+// A connection never blocks, and is not thread-safe.
 class Connection {
  public:
   explicit Connection(Socket socket);
@@ -44,13 +45,14 @@ class Connection {
   int descriptor() const { return socket_.descriptor(); }
   bool has_unsent() const { return !unsent_.empty(); }
 
-  // Ends the connection. Any thread may call this one.
-  void Shut() const;
+  // Ends the connection. Unlike the other methods, this may be called from any thread.
+  void Shutdown() const;
   void Send(const wire::Message& message);
   // Sends what is left over, and a heartbeat if one is due.
   void Flush();
-  // Adds the messages that have come. It fails, for good, if the peer has closed, has sent anything
-  // else or more than `largest` bytes at once, or has sent nothing for `silence`.
+  // Appends the messages that have arrived. Fails permanently if the peer has closed the
+  // connection, has sent malformed data or a message of more than `largest` bytes, or has sent
+  // nothing for `silence`.
   absl::Status Receive(size_t largest, Clock::duration silence,
                        std::vector<wire::Message>& messages);
 
@@ -61,9 +63,9 @@ class Connection {
   std::string unsent_;
   std::string unread_;
   Clock::time_point last_sent_ = Clock::now();
-  // A peer is not blamed for the time in which this process was suspended too.
-  AwakeClock listening_;
-  Clock::time_point last_heard_ = listening_.Now();
+  // Time during which this process was suspended does not count as the peer's silence.
+  AwakeClock awake_clock_;
+  Clock::time_point last_heard_ = awake_clock_.Now();
 };
 
 }  // namespace tessera::internal

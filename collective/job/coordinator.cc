@@ -12,10 +12,10 @@
 namespace tessera::internal {
 namespace {
 
-// Until it has said hello, a client gets little room and little time.
+// Limits for clients that have not yet identified themselves with a Hello message.
 constexpr size_t kLargestHello = 4096;
 constexpr auto kHelloTime = std::chrono::seconds(5);
-constexpr size_t kMostStrangers = 256;
+constexpr size_t kMostUnidentifiedClients = 256;
 
 struct RemoteArrival : Arrival {
   int64_t ticket = 0;
@@ -31,7 +31,8 @@ absl::Status OutOfDescriptors() {
       "rank 0 is out of file descriptors. It needs one for each rank: raise ulimit -n.");
 }
 
-// Takes as long for a near miss as for a far one.
+// Compares in constant time, so that timing does not reveal how much of the token is right. An
+// empty `token` accepts anything.
 bool SameToken(std::string_view given, std::string_view token) {
   size_t difference = given.size() ^ token.size();
   for (size_t i = 0; i < given.size() && !token.empty(); ++i)
@@ -103,12 +104,12 @@ void Coordinator::Poll() {
   if (watched[0].revents == 0) return;
   Socket socket(accept4(listener_.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
   if (socket.descriptor() < 0) {
-    // The ranks that it cannot accept would wait for their whole timeout.
+    // Fail the join now, or the ranks that cannot be accepted would wait for their whole timeout.
     if (!started_ && (errno == EMFILE || errno == ENFILE)) is_out_of_descriptors_ = true;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     return;
   }
-  if (clients_.size() - ranks_.size() >= kMostStrangers) {
+  if (clients_.size() - ranks_.size() >= kMostUnidentifiedClients) {
     clients_.erase(std::ranges::find(clients_, -1, &Client::rank));
   }
   clients_.push_back({Connection(std::move(socket)), clock_.Now()});
@@ -129,16 +130,16 @@ void Coordinator::Serve() {
       if (!first_loss_.ok())
         verdict.status = Error(verdict.status.code(), verdict.status.message(), " Earlier, ",
                                first_loss_.message());
-      Announce(verdict);
+      SendVerdict(verdict);
     }
   }
 }
 
 void Coordinator::Listen(Client& client) {
   std::vector<wire::Message> messages;
-  const bool stranger = client.rank < 0;
-  const absl::Status link = client.connection.Receive(stranger ? kLargestHello : kLargestMessage,
-                                                      options_.silence, messages);
+  const bool is_unidentified = client.rank < 0;
+  const absl::Status link = client.connection.Receive(
+      is_unidentified ? kLargestHello : kLargestMessage, options_.silence, messages);
   absl::Status status;
   Verdicts verdicts;
   for (size_t i = 0; status.ok() && i < messages.size(); ++i)
@@ -148,9 +149,9 @@ void Coordinator::Listen(Client& client) {
     client.dropped = true;
     ranks_.erase(client.rank);
     if (started_ && client.rank >= 0 && !client.has_left)
-      Lose(client, absl::StrCat("is lost: ", status.message()), verdicts);
+      HandleLostProcess(client, absl::StrCat("is lost: ", status.message()), verdicts);
   }
-  for (const Verdict& verdict : verdicts) Announce(verdict);
+  for (const Verdict& verdict : verdicts) SendVerdict(verdict);
 }
 
 absl::Status Coordinator::Admit(Client& client, const wire::Hello& hello) {
@@ -238,24 +239,25 @@ absl::Status Coordinator::Handle(Client& client, wire::Message& message, Verdict
     matcher_.Forget(message.forget_group());
   } else if (message.has_bye()) {
     client.has_left = true;
-    Lose(client, "has closed its Context", verdicts);
-    // The echo follows every verdict that the client must still act on.
-    for (const Verdict& verdict : std::exchange(verdicts, {})) Announce(verdict);
+    HandleLostProcess(client, "has closed its Context", verdicts);
+    // Echo the bye last, so that the client has by then received every verdict that it must act on.
+    for (const Verdict& verdict : std::exchange(verdicts, {})) SendVerdict(verdict);
     client.connection.Send(message);
   }
   return absl::OkStatus();
 }
 
-void Coordinator::Lose(Client& client, std::string_view how, Verdicts& verdicts) {
+void Coordinator::HandleLostProcess(Client& client, std::string_view how, Verdicts& verdicts) {
   const absl::Status cause = Error(absl::StatusCode::kUnavailable, "rank ", client.rank, " ", how,
                                    ". Restart the job, or go on with a group without it.");
   first_loss_.Update(cause);
-  // One that died may have been about to join any group. One that left meant to join none.
-  const auto may_need_it = [&](int size, const std::string& type) {
+  // A rank that died may have been about to join any incomplete group. A rank that left on purpose
+  // fails such a group only if the remaining ranks have too few devices to fill it.
+  const auto may_need_process = [&](int size, const std::string& type) {
     return !client.has_left || !CanFill(size, type);
   };
-  matcher_.Lose(client.rank, cause, may_need_it, verdicts);
-  // One that leaves in good order finishes its transfers first.
+  matcher_.HandleLostProcess(client.rank, cause, may_need_process, verdicts);
+  // A rank that leaves on purpose finishes its transfers first, so its channels are not broken.
   for (const auto& [channel, ranks] : std::map(channels_)) {
     if (!client.has_left && ranks.contains(client.rank)) BreakChannel(channel, cause);
   }
@@ -281,7 +283,7 @@ void Coordinator::BreakChannel(int64_t channel, const absl::Status& cause) {
   for (const int rank : broken.mapped()) Send(rank, message);
 }
 
-void Coordinator::Announce(const Verdict& verdict) {
+void Coordinator::SendVerdict(const Verdict& verdict) {
   wire::Message message;
   wire::Verdict& out = *message.mutable_verdict();
   ToWire(verdict.status, *out.mutable_status());

@@ -1,5 +1,6 @@
-// The rendezvous on rank 0. It matches every process's calls, passes addresses on, and notices
-// dead peers. Rank 0's own context is one more client of it.
+// The rendezvous server, which runs on rank 0. It matches every process's calls, relays the
+// transports' addresses, and detects dead peers. Rank 0's own context connects to it like any other
+// client.
 #pragma once
 
 #include <atomic>
@@ -20,7 +21,8 @@ class Coordinator {
   // Serves the other ranks until they have left too, or for `silence` at most.
   ~Coordinator();
 
-  // Fails if it could not accept a rank, which may be rank 0 itself.
+  // Fails if the process ran out of file descriptors while accepting a rank, which may be rank 0
+  // itself.
   absl::Status CheckAccepts() const;
 
  private:
@@ -40,11 +42,11 @@ class Coordinator {
   void StartOrGiveUp();
   absl::Status DescribeMissingRanks() const;
   absl::Status Handle(Client& client, wire::Message& message, Verdicts& verdicts);
-  void Lose(Client& client, std::string_view how, Verdicts& verdicts);
+  void HandleLostProcess(Client& client, std::string_view how, Verdicts& verdicts);
   // Whether the ranks that remain have that many devices of a type.
   bool CanFill(int group_size, const std::string& device_type) const;
   void BreakChannel(int64_t channel, const absl::Status& cause);
-  void Announce(const Verdict& verdict);
+  void SendVerdict(const Verdict& verdict);
   void Send(int rank, const wire::Message& message);
 
   const Socket listener_;

@@ -5,7 +5,8 @@
 
 namespace tessera::internal {
 
-// As JoinJob. It polls `check` while it waits, and gives up with the first error of that.
+// Like JoinJob, but calls `check` repeatedly while waiting, and gives up if `check` returns an
+// error.
 absl::Status JoinJobWhile(Context& context, const Cluster& cluster, const JoinOptions& options,
                           absl::FunctionRef<absl::Status()> check);
 

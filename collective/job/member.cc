@@ -14,9 +14,10 @@ namespace tessera {
 namespace internal {
 namespace {
 
-// The connection, and what the reader shares with the callers and with the Mover.
-struct Line {
-  explicit Line(Socket socket) : connection(std::move(socket)) {}
+// The connection to the coordinator, with a mutex, because the reader thread, the callers' threads
+// and the Mover all use it.
+struct CoordinatorLink {
+  explicit CoordinatorLink(Socket socket) : connection(std::move(socket)) {}
 
   void Send(const wire::Message& message) {
     const std::lock_guard lock(mutex);
@@ -40,7 +41,7 @@ struct Line {
 
 class RemoteChannel final : public Channel {
  public:
-  RemoteChannel(int64_t id, Line& line) : id_(id), line_(line) {}
+  RemoteChannel(int64_t id, CoordinatorLink& link) : id_(id), link_(link) {}
 
   void SetProcesses(const Route& route) {
     const std::lock_guard lock(mutex_);
@@ -64,7 +65,7 @@ class RemoteChannel final : public Channel {
     wire::Message message;
     message.mutable_relay()->set_channel(id_);
     message.mutable_relay()->set_payload(own);
-    line_.Send(message);
+    link_.Send(message);
     const auto complete = [&] {
       return std::ranges::none_of(inbox_, [](const auto& entry) { return entry.second.empty(); });
     };
@@ -87,7 +88,8 @@ class RemoteChannel final : public Channel {
     return status_;
   }
 
-  // A transport often sees a dead peer first, but only rank 0 can name it. So this asks there.
+  // A transport often notices a dead peer first, but only rank 0 can say which rank died. So this
+  // waits briefly for rank 0's report, and prefers it to `cause`.
   absl::Status Break(const absl::Status& cause) override {
     std::unique_lock lock(mutex_);
     const auto is_broken = [&] { return !status_.ok(); };
@@ -97,7 +99,7 @@ class RemoteChannel final : public Channel {
     wire::Message message;
     message.mutable_broken()->set_channel(id_);
     ToWire(cause, *message.mutable_broken()->mutable_cause());
-    line_.Send(message);
+    link_.Send(message);
     lock.lock();
     changed_.wait_for(lock, std::chrono::seconds(1), is_broken);
     status_.Update(cause);
@@ -106,7 +108,7 @@ class RemoteChannel final : public Channel {
 
  private:
   const int64_t id_;
-  Line& line_;
+  CoordinatorLink& link_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<int, std::deque<std::string>> inbox_;
@@ -159,12 +161,12 @@ class Member final : public Job {
       coordinator_.emplace(*std::move(listener), cluster, options_);
     }
     // Rank 0 may not be listening yet, or may still be serving the end of an earlier context.
-    const Clock::time_point deadline = joining_.Now() + options_.timeout;
-    absl::Status status = Greet(deadline, check);
+    const Clock::time_point deadline = join_clock_.Now() + options_.timeout;
+    absl::Status status = SendHello(deadline, check);
     while ((absl::IsUnavailable(status) || absl::IsAlreadyExists(status)) &&
-           joining_.Now() < deadline) {
+           join_clock_.Now() < deadline) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      status = Greet(deadline, check);
+      status = SendHello(deadline, check);
     }
     if (status.ok()) reader_ = std::thread([this] { Read(); });
     if (absl::IsUnavailable(status)) {
@@ -185,7 +187,7 @@ class Member final : public Job {
                        *message.mutable_arrive()->mutable_failure());
     }
     waiting_[next_ticket_++] = call;
-    line_->Send(message);
+    link_->Send(message);
     return absl::OkStatus();
   }
 
@@ -193,13 +195,13 @@ class Member final : public Job {
     wire::Message message;
     message.mutable_abort()->set_group_key(group_key);
     internal::ToWire(cause, *message.mutable_abort()->mutable_cause());
-    line_->Send(message);
+    link_->Send(message);
   }
 
   void Forget(int64_t group_key) override {
     wire::Message message;
     message.set_forget_group(group_key);
-    line_->Send(message);
+    link_->Send(message);
   }
 
   std::string_view TakeTransport(int64_t group_key) override {
@@ -212,25 +214,25 @@ class Member final : public Job {
   void Leave() override {
     wire::Message bye;
     bye.set_bye(true);
-    line_->Send(bye);
+    link_->Send(bye);
     {
       std::unique_lock lock(mutex_);
       changed_.wait_for(lock, options_.silence, [&] { return !lost_.ok(); });
     }
     rendezvous_.mover().Join();
     stop_ = true;
-    line_->connection.Shut();
+    link_->connection.Shutdown();
     reader_.join();
     coordinator_.reset();
     channels_.clear();
   }
 
  private:
-  absl::Status Greet(Clock::time_point deadline, absl::FunctionRef<absl::Status()> check) {
+  absl::Status SendHello(Clock::time_point deadline, absl::FunctionRef<absl::Status()> check) {
     TESSERA_RETURN_IF_ERROR(check());
-    line_.reset();
-    TESSERA_ASSIGN_OR_RETURN(Socket socket, Dial(cluster));
-    line_.emplace(std::move(socket));
+    link_.reset();
+    TESSERA_ASSIGN_OR_RETURN(Socket socket, ConnectToCoordinator(cluster));
+    link_.emplace(std::move(socket));
     wire::Message message;
     wire::Hello& hello = *message.mutable_hello();
     hello.set_version(kWireVersion);
@@ -245,10 +247,10 @@ class Member final : public Job {
       devices.set_type(type);
       devices.set_count(count);
     }
-    line_->Send(message);
-    while (joining_.Now() < deadline + std::chrono::seconds(1)) {
+    link_->Send(message);
+    while (join_clock_.Now() < deadline + std::chrono::seconds(1)) {
       std::vector<wire::Message> messages;
-      const absl::Status status = line_->Receive(options_.silence, messages);
+      const absl::Status status = link_->Receive(options_.silence, messages);
       for (const wire::Message& answer : messages) {
         if (answer.has_welcome()) return FromWire(answer.welcome());
       }
@@ -263,7 +265,7 @@ class Member final : public Job {
     absl::Status status;
     while (status.ok() && !stop_) {
       std::vector<wire::Message> messages;
-      status = line_->Receive(options_.silence, messages);
+      status = link_->Receive(options_.silence, messages);
       for (const wire::Message& message : messages) Handle(message);
     }
     const absl::Status cause = Error(
@@ -284,7 +286,7 @@ class Member final : public Job {
 
   const std::shared_ptr<RemoteChannel>& ChannelOf(int64_t id) {
     std::shared_ptr<RemoteChannel>& channel = channels_[id];
-    if (channel == nullptr) channel = std::make_shared<RemoteChannel>(id, *line_);
+    if (channel == nullptr) channel = std::make_shared<RemoteChannel>(id, *link_);
     return channel;
   }
 
@@ -339,10 +341,10 @@ class Member final : public Job {
   const JoinOptions options_;
   Runtime& runtime_;
   Rendezvous& rendezvous_;
-  AwakeClock joining_{std::chrono::seconds(2)};  // One attempt to connect may take a second.
+  AwakeClock join_clock_{std::chrono::seconds(2)};  // One attempt to connect may take a second.
   std::optional<Coordinator> coordinator_;
-  std::optional<Line> line_;
-  std::map<int64_t, std::shared_ptr<RemoteChannel>> channels_;  // The reader's.
+  std::optional<CoordinatorLink> link_;
+  std::map<int64_t, std::shared_ptr<RemoteChannel>> channels_;  // Used by the reader thread.
   std::thread reader_;
   std::atomic<bool> stop_ = false;
 

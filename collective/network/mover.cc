@@ -22,9 +22,9 @@ class LocalChannel final : public Channel {
   absl::Status Break(const absl::Status& cause) override { return cause; }
 };
 
-class PeersUntil final : public Peers {
+class PeersWithDeadline final : public Peers {
  public:
-  PeersUntil(Channel& channel, std::chrono::milliseconds timeout)
+  PeersWithDeadline(Channel& channel, std::chrono::milliseconds timeout)
       : channel_(channel), timeout_(timeout) {}
 
   absl::StatusOr<std::vector<std::string>> Exchange(const std::string& own) override {
@@ -48,7 +48,7 @@ class PeersUntil final : public Peers {
 
 absl::Status Run(const Move& move, const Calls& calls, absl::Status& agreed) {
   Channel& channel = *move.channel;
-  PeersUntil peers(channel, calls[0]->request.timeout);
+  PeersWithDeadline peers(channel, calls[0]->request.timeout);
   TESSERA_RETURN_IF_ERROR(peers.Check());
   const Route& route = move.route;
   Nodes nodes = {static_cast<int>(route.nodes.size()),
@@ -71,10 +71,10 @@ absl::Status Run(const Move& move, const Calls& calls, absl::Status& agreed) {
 }  // namespace
 
 void Mover::Post(Move move) {
-  queue_.Post([this, move = std::move(move)]() mutable { Carry(move); });
+  queue_.Post([this, move = std::move(move)]() mutable { RunMove(move); });
 }
 
-void Mover::Carry(Move& move) {
+void Mover::RunMove(Move& move) {
   const Calls calls = CallsOf(move.calls);
   for (const Call* call : calls) {
     for (const Tensor& result : call->results) MarkStarted(result);
@@ -100,7 +100,7 @@ void Mover::Carry(Move& move) {
     outcome = ExitingError();
   } else if (const absl::Status broken = Run(move, calls, outcome); !broken.ok()) {
     outcome = move.channel->Break(broken);
-    move.channel->transport = nullptr;  // This ends what is still running of it.
+    move.channel->transport = nullptr;  // Destroying the transport stops its unfinished work.
   }
   for (Call* call : calls) call->Finish(outcome);
 }

@@ -10,21 +10,23 @@
 
 namespace tessera::internal {
 
-// A set of nodes that have a transport in common, for as long as that has not failed.
+// A set of nodes that share a transport. A channel is used until its transport fails.
 class Channel {
  public:
   virtual ~Channel() = default;
-  // The next part from each process. It polls `check` while it waits.
+  // Sends `own` to the channel's processes, and returns each one's next message, in rank order.
+  // Polls `check` while waiting.
   virtual absl::StatusOr<std::vector<std::string>> Exchange(
       const std::string& own, absl::FunctionRef<absl::Status()> check) = 0;
   virtual absl::Status status() = 0;
-  // Tells the other processes too. Returns the cause that all of them get.
+  // Marks the channel as failed in every process. Returns the cause that all of them get.
   virtual absl::Status Break(const absl::Status& cause) = 0;
 
   // Only the Mover's thread uses this.
   std::unique_ptr<Transport> transport;
 };
 
+// A collective whose members have been matched, and whose data is yet to be moved.
 struct Move {
   Arrivals calls;  // This process's, in rank order.
   Route route;
@@ -47,7 +49,7 @@ class Mover {
   }
 
  private:
-  void Carry(Move& move);
+  void RunMove(Move& move);
 
   std::map<std::vector<Location>, std::shared_ptr<Channel>> local_channels_;
   TaskQueue queue_;

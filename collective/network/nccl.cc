@@ -1,4 +1,5 @@
-// Communicators are non-blocking, so that every wait is ours and can end in an abort.
+// The NCCL transport. Its communicators are non-blocking, so that all waiting happens in tessera's
+// polling loop, which can abort when a peer dies or a deadline passes.
 #include <nccl.h>
 
 #include <cstring>
@@ -47,7 +48,7 @@ class NcclTransport final : public Transport {
  public:
   explicit NcclTransport(const Nodes& nodes)
       : node_count_(nodes.count), communicators_(nodes.devices.size()) {}
-  // Unlike destroying, aborting needs no peer.
+  // Uses ncclCommAbort because, unlike ncclCommDestroy, it does not wait for the peers.
   ~NcclTransport() override {
     for (ncclComm_t communicator : communicators_) {
       if (communicator != nullptr) Api().ncclCommAbort(communicator);
@@ -98,7 +99,8 @@ class NcclTransport final : public Transport {
     return status.ok() ? Await(peers, [] { return true; }) : status;
   }
 
-  // Asks NCCL after `done`, because its kernels also end when it has failed.
+  // Checks NCCL's error state after calling `done`, because NCCL's kernels also finish when it has
+  // failed.
   absl::Status Await(Peers& peers, absl::FunctionRef<bool()> done) {
     for (;; std::this_thread::yield()) {
       bool finished = done();

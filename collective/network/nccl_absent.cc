@@ -1,4 +1,5 @@
-// For a build without NCCL's header. Cards then meet through copies, or through the host.
+// For a build without NCCL's header. Collectives between cards then use device copies within a
+// process, and host memory between processes.
 #include "tessera/collective/network/transport.h"
 
 namespace tessera::internal {

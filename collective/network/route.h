@@ -1,4 +1,4 @@
-// Which transport a group uses, from where its members are. Every process works out the same.
+// Chooses a group's transport from where its members are. Every process computes the same route.
 #pragma once
 
 #include <string>
@@ -18,7 +18,8 @@ struct Location {
   std::string card{};  // Empty unless NCCL can serve the member.
 };
 
-// NCCL tells hosts apart by NCCL_HOSTID where that is set, and then so does this.
+// Identifies the device's card as NCCL does, including NCCL_HOSTID if that is set. Empty if NCCL
+// cannot serve the device.
 std::string CardOf(const Device& device);
 
 struct Route {

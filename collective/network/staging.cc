@@ -17,7 +17,8 @@ class NodePart {
   NodePart(absl::Span<Call* const> members, size_t index, int node_count)
       : members_(members), index_(index), node_count_(node_count) {}
 
-  // Leaves the buffers ready, on the host if `through_host`.
+  // Combines the members' inputs, and returns the node's send and receive buffers. They are in host
+  // memory if `through_host`.
   absl::StatusOr<Exchange::Buffers> Prepare(bool through_host, int source_member) {
     sent_ = Pack(source_member);
     // Waiting also brings out errors that kernels found late, before any peer gets their results.
@@ -76,7 +77,7 @@ class NodePart {
   Device& leader() const { return *members_[0]->device; }
   int64_t size() const { return std::ssize(members_); }
 
-  // Null on the nodes that a broadcast goes to.
+  // Returns the tensor that this node sends, or a null one if the node only receives a broadcast.
   Tensor Pack(int source_member) const {
     const auto input = [&](int64_t i) { return CopyTo(members_[i]->operands[index_], leader()); };
     if (terms().collective == Collective::kBroadcast)

@@ -6,12 +6,12 @@
 
 namespace tessera::internal {
 
-// Runs a collective between nodes: each node's members first combine their inputs on one of them,
-// so that the transport sees one rank for each node. `calls` are this process's, whose first node
-// is `first_node`. `source_rank` is a broadcast's.
+// Runs a collective between nodes. Each node's members first combine their inputs on one member's
+// device, so that the transport sees one rank for each node. `calls` are this process's calls, and
+// `first_node` is its first node. `source_rank` matters only for a broadcast.
 //
-// An error leaves the transport unusable. A failure that all processes have agreed on, such as a
-// full slice, does not: that goes to `agreed`.
+// A returned error leaves the transport unusable. A failure that all processes have agreed on, such
+// as a slice being out of memory, is stored in `agreed` instead, and the transport stays usable.
 absl::Status RunBetweenNodes(const Calls& calls, const Route& route, int first_node,
                              int source_rank, Transport& transport, Peers& peers,
                              absl::Status& agreed);

@@ -14,7 +14,7 @@ namespace tessera::internal {
 // What a transport needs of the processes that it joins.
 class Peers {
  public:
-  // Every process's `own`, in rank order.
+  // Sends `own` to all processes, and returns every process's message in rank order.
   virtual absl::StatusOr<std::vector<std::string>> Exchange(const std::string& own) = 0;
   // Fails once a peer has died or given up, or the deadline has passed. Every wait polls it.
   virtual absl::Status Check() = 0;
@@ -43,7 +43,8 @@ struct Exchange {
 class Transport {
  public:
   virtual ~Transport() = default;
-  // Returns once the exchange is confirmed complete. After a failure, it must not be used again.
+  // Returns once the exchange is confirmed complete. After a failure, the transport must not be
+  // used again.
   virtual absl::Status Run(const Exchange& exchange, Peers& peers) = 0;
 };
 
@@ -54,14 +55,15 @@ struct Nodes {
   std::vector<Device*> devices;
 };
 
-// Its buffers are host memory. It reduces no half types.
+// The UCC transport takes buffers in host memory, and cannot reduce float16 or bfloat16.
 absl::StatusOr<std::unique_ptr<Transport>> ConnectUcc(const Nodes& nodes, bool spans_hosts,
                                                       Peers& peers);
 
-// Its buffers are on the cards, and it runs on the devices' own streams.
+// The NCCL transport takes buffers on the cards, and runs on the devices' own streams.
 absl::StatusOr<std::unique_ptr<Transport>> ConnectNccl(const Nodes& nodes, Peers& peers);
 
-// Each loads its library, and gives the file or why there is none.
+// Each function loads its library, and returns the library's path or the reason that it cannot be
+// loaded.
 absl::StatusOr<std::string> LocateUcc();
 absl::StatusOr<std::string> LocateNccl();
 

@@ -14,15 +14,16 @@
 namespace tessera::internal {
 namespace {
 
-// An all-to-all of less would go by way of other nodes, and so not try every link.
+// How many int64s Confirm sends to each node. UCC would route a smaller all-to-all through other
+// nodes, which would not test every link.
 constexpr size_t kWordsToEach = 32;
 
 class UccTransport final : public Transport {
  public:
   explicit UccTransport(UccContext context) : context_(context) {}
 
-  // After a failure, UCC may still write to the collective's buffers, but only if somebody makes
-  // progress on the context. So that one is left alone for good.
+  // After a failure, UCC may still write to the collective's buffers, but only during a call of
+  // ucc_context_progress. So the context of a failed transport is never used again.
   ~UccTransport() override {
     const ExitGuard guard;
     if (!is_idle_ || !guard.admitted()) return;
@@ -80,7 +81,7 @@ class UccTransport final : public Transport {
   }
 
  private:
-  // The lowest that no node's context has used.
+  // Returns the lowest team id above all those that any node's context has used.
   absl::StatusOr<int> AgreeOnTeamId() {
     TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> offers,
                              peers_->Exchange(absl::StrCat(context_.next_team_id)));
@@ -102,8 +103,9 @@ class UccTransport final : public Transport {
     return absl::OkStatus();
   }
 
-  // UCC can report success for a collective that has failed on a broken link, so only data is
-  // proof. Every pair of nodes sends a number, and then all count those who got each one.
+  // UCC can report success for a collective that failed on a broken link, so the links are tested
+  // with data afterwards. Every node sends a sequence number to every node, and an all-reduce then
+  // counts the nodes that received all of them.
   absl::Status Confirm() {
     const size_t count = kWordsToEach * node_count_;
     std::vector<int64_t> sent(count, ++confirmations_);
@@ -156,7 +158,7 @@ class UccTransport final : public Transport {
   }
 
   UccContext context_;
-  bool is_idle_ = false;    // Its last collective has completed.
+  bool is_idle_ = false;    // True if the last collective has completed.
   Peers* peers_ = nullptr;  // Of the call in progress.
   int node_count_ = 0;
   int64_t confirmations_ = 0;

@@ -13,7 +13,8 @@
 namespace tessera::internal {
 namespace {
 
-// What loading UCC, starting a context and reaching a first peer open at once, with room to spare.
+// The file descriptors that loading UCC, starting a context and reaching a first peer need at the
+// same time, with a margin.
 constexpr int kDescriptorsNeeded = 16;
 // UCC's team ids have 15 bits.
 constexpr int kTeamIdCount = 1 << 15;
@@ -25,10 +26,11 @@ struct IdleContext {
 
 constinit MadeOnce<const UccApi> api;
 constinit MadeOnce<std::vector<IdleContext>> idle_contexts;
-// It guards `idle_contexts`, and the start of a context, which goes through UCC's global state.
+// Guards `idle_contexts`. Also held while a context is started, which uses UCC's global state.
 constinit ForkSafeMutex mutex;
 
-// UCX takes these only from the environment, as it loads. The user's own values stay.
+// UCX reads these settings only from the environment, when it is loaded. Values that the user has
+// set are kept.
 const UccApi* LoadUcc(bool spans_hosts) {
   setenv("UCX_ERROR_SIGNALS", "", 0);  // No signal handlers.
   setenv("UCX_DEBUG_SIGNO", "0", 0);
@@ -37,14 +39,14 @@ const UccApi* LoadUcc(bool spans_hosts) {
   setenv("UCX_MODULES", "^cuda", 0);
   setenv("UCX_WARN_UNUSED_ENV_VARS", "n", 0);
   setenv("UCC_TLS", "ucp,self", 0);
-  // In pieces that stay in the cache.
+  // Pipeline a large all-reduce in fragments that fit in the cache.
   setenv("UCC_TL_UCP_ALLREDUCE_SRA_KN_PIPELINE", "thresh=1M:fragsize=1M:nfrags=2:pdepth=2:parallel",
          0);
   if (!spans_hosts) setenv("UCX_NET_DEVICES", "lo", 0);
   return new UccApi;
 }
 
-// UCC and UCX crash when they cannot open a descriptor, so this tries first.
+// UCC and UCX crash when they cannot open a descriptor, so check first that enough are free.
 absl::Status CheckFreeDescriptors() {
   std::vector<int> opened;
   while (std::ssize(opened) < kDescriptorsNeeded) {
@@ -81,7 +83,8 @@ absl::StatusOr<UccContext> StartContext() {
 
   ucc_context_config_h config = nullptr;
   TESSERA_RETURN_IF_ERROR(StartStatus(Ucc().ucc_context_config_read(library, nullptr, &config)));
-  // The context gets no all-gather. Only without one does UCC ask UCX to survive a dead peer.
+  // The context is created without an out-of-band all-gather, because only then does UCC ask UCX to
+  // survive a dead peer.
   const ucc_context_params_t params = {};
   UccContext context;
   const ucc_status_t created = Ucc().ucc_context_create(library, &params, config, &context.handle);

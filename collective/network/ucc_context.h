@@ -29,8 +29,9 @@ struct UccApi {
 // Usable once TakeUccContext has succeeded.
 const UccApi& Ucc();
 
-// A context is never destroyed: that waits, with no deadline, for peers that may be gone. Each
-// holds descriptors and megabytes, so one that has not failed serves one team after another.
+// A context is never destroyed, because that would wait without a deadline for peers that may be
+// gone. Each context holds file descriptors and megabytes of memory, so one that has not failed is
+// reused for later teams.
 struct UccContext {
   ucc_context_h handle = nullptr;
   // No id is used twice, so that a late message for an earlier team cannot reach a later one.
@@ -39,7 +40,7 @@ struct UccContext {
 
 // An idle context, or a new one.
 absl::StatusOr<UccContext> TakeUccContext(bool spans_hosts);
-// It must have no team, and no collective in progress.
+// Makes `context` available for reuse. The context must have no team and no collective in progress.
 void ReturnUccContext(UccContext context);
 
 }  // namespace tessera::internal

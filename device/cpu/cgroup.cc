@@ -43,7 +43,8 @@ std::optional<double> Cpus(std::optional<int64_t> quota, std::optional<int64_t> 
   return static_cast<double>(*quota) / static_cast<double>(*period);
 }
 
-// The process's folder and its ancestors' in the hierarchy of `controller`, which is "" for v2.
+// The folders of the process's cgroup and of its ancestors, in the hierarchy of `controller`. An
+// empty `controller` selects cgroup v2.
 Words Folders(const std::string& root, const Words& groups, const Words& mounts,
               std::string_view controller) {
   std::optional<std::string> group;

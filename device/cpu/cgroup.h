@@ -11,7 +11,7 @@ struct CgroupLimits {
   std::optional<int64_t> memory_bytes{};
 };
 
-// The tightest limits on this process and its ancestors, under cgroup v1, v2 or a mix.
+// The tightest limits of this process's cgroup and its ancestors, under cgroup v1, v2 or a mix.
 // `root` is put before every path.
 CgroupLimits ReadCgroupLimits(const std::string& root = "");
 

@@ -114,8 +114,8 @@ class CpuBackend final : public DeviceBackend, private Stream, private Threads {
 
   const std::unique_ptr<PageSource> pages_;
   std::atomic<bool> is_pinned_ = false;
-  // A count would be exact with several callers, but would slow every small op. This has a cache
-  // line of its own, since all of them write it.
+  // A counter would be exact with several concurrent callers, but would slow every small op. The
+  // flag is aligned to a cache line because every caller writes it.
   alignas(64) std::atomic<bool> is_busy_ = false;
   const std::shared_ptr<Event> done_ = std::make_shared<DoneEvent>();
   mutable SpinLock lock_;

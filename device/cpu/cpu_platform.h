@@ -6,7 +6,7 @@
 
 namespace tessera::internal {
 
-// The host. Its back ends run each op to its end before they return.
+// The platform of the host CPU. Its back ends finish each op before Launch returns.
 std::shared_ptr<Platform> MakeCpuPlatform();
 
 }  // namespace tessera::internal

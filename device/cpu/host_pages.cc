@@ -46,7 +46,8 @@ class HostPages final : public PageSource {
 
   absl::Status Map(char* address, size_t bytes) override {
     if (mprotect(address, bytes, PROT_READ | PROT_WRITE) != 0) return SystemRefused("mprotect");
-    // A pool's first single page stays small, so that a program of small tensors does too.
+    // If a pool's first mapping is a single page, it gets no huge page, so that a program with only
+    // small tensors commits little memory.
     if (memory_->huge_pages && (mapped_before_ || bytes > memory_->page_bytes)) {
       madvise(address, bytes, MADV_HUGEPAGE);
     }

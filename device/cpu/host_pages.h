@@ -7,11 +7,11 @@
 
 namespace tessera::internal {
 
-// The memory of one physical device that lives in host memory.
+// The capacity and usage of a physical device whose memory is host memory.
 struct HostMemory {
   const size_t capacity;
   const size_t page_bytes;
-  // Huge pages speed up large tensors, but commit 2 MiB at a touch.
+  // Huge pages speed up large tensors, but the first touch of each commits 2 MiB.
   const bool huge_pages = false;
   std::atomic<size_t> used = 0;
 };

@@ -16,11 +16,11 @@ struct CoreMask {
   cpu_set_t sets[8] = {};
 };
 
-// Waking a thread costs more than many ops take, so one stays awake this long for the next.
+// Waking a thread takes longer than many ops do, so a thread spins this long before it sleeps.
 constexpr auto kSpinTime = std::chrono::microseconds(100);
 
 thread_local bool inside_job = false;
-thread_local const ThreadPool* serving = nullptr;
+thread_local const ThreadPool* worker_pool = nullptr;
 
 template <typename Condition>
 bool SpinUntil(Condition condition) {
@@ -86,7 +86,7 @@ void ThreadPool::Withdraw(Job& job) {
 
 void ThreadPool::Serve() {
   if (!cores_.empty()) SetAffinity(cores_);
-  serving = this;
+  worker_pool = this;
   std::unique_lock lock(mutex_, std::defer_lock);
   while (true) {
     const bool saw_job = SpinUntil([&] { return has_jobs_.load(std::memory_order_relaxed); });
@@ -108,15 +108,15 @@ void ThreadPool::Serve() {
 
 void ThreadPool::ParallelFor(int64_t count, int64_t grain, Body body) {
   const int64_t most = std::max<int64_t>(1, count / std::max<int64_t>(1, grain));
-  // One piece for each thread keeps data in that thread's cache from op to op. A long job needs
-  // balance more.
+  // With one piece for each thread, data stays in that thread's cache from op to op. A long job is
+  // cut into more pieces, because load balance matters more there.
   const bool is_long = most >= 32 * int64_t{size_};
   const int64_t pieces = std::min<int64_t>(most, is_long ? 16 * size_ : size_);
-  const bool caller_helps = cores_.empty() || serving == this;
+  const bool caller_helps = cores_.empty() || worker_pool == this;
   if (inside_job || (caller_helps && (pieces == 1 || size_ == 1))) return body(0, count);
 
-  // Long jobs run in alternate directions, so each starts on what the last left in the shared
-  // cache.
+  // Long jobs run in alternate directions, so that each starts on the data that the previous one
+  // left in the shared cache.
   thread_local bool last_ran_backward = false;
   const bool backward = is_long && (last_ran_backward = !last_ran_backward);
   Job job = {body, count, pieces, backward, caller_helps ? 1 : 0};
@@ -144,8 +144,9 @@ void ThreadPool::ParallelFor(int64_t count, int64_t grain, Body body) {
 void ThreadPool::RunOnCores(absl::FunctionRef<void()> work) {
   std::exception_ptr thrown;
   ParallelFor(1, 1, [&](int64_t, int64_t) {
-    // This thread leads the work, so it may share that out again.
-    const bool was_inside = std::exchange(inside_job, inside_job && serving != this);
+    // A worker that runs `work` acts as the op's caller, so a ParallelFor inside `work` must be
+    // split among the threads and not run inline as a nested one is.
+    const bool was_inside = std::exchange(inside_job, inside_job && worker_pool != this);
     try {
       work();
     } catch (...) {

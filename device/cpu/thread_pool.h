@@ -13,8 +13,8 @@ namespace tessera::internal {
 // The threads of a CPU device. They start at the first large op. Several callers may share them.
 class ThreadPool final : public Threads {
  public:
-  // With `cores`, the threads are bound to those and do all the work. Without, the caller is one
-  // of the `size`.
+  // If `cores` is not empty, `size` threads are bound to those cores and do all the work. Otherwise
+  // the caller works too, and counts as one of the `size` threads.
   ThreadPool(int size, std::vector<int> cores);
   ~ThreadPool() override;
 

@@ -153,9 +153,9 @@ void Card::Retire(std::shared_ptr<Queue> queue) {
 absl::Status Card::AddPinned(PinnedSlots& slots) {
   const CurrentContext current(context_);
   void* slab = nullptr;
-  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuMemHostAlloc, &slab, slots.bytes * slots.at_once,
+  TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuMemHostAlloc, &slab, slots.bytes * slots.slots_per_slab,
                                      CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP));
-  for (size_t i = 0; i < slots.at_once; ++i) {
+  for (size_t i = 0; i < slots.slots_per_slab; ++i) {
     slots.free.push_back(static_cast<char*>(slab) + i * slots.bytes);
   }
   return absl::OkStatus();

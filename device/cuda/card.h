@@ -1,4 +1,4 @@
-// What a process has one of for each card. Cards are never destroyed.
+// The per-process state of one CUDA card. A Card is never destroyed.
 #pragma once
 
 #include <map>
@@ -31,9 +31,10 @@ class Card {
   // Adds the figures that only the driver knows.
   void Describe(PhysicalDevice& device) const;
   absl::StatusOr<int64_t> TotalBytes() const;
-  // Whether it can read and write the other's memory, over NVLink or PCIe.
+  // Whether this card can read and write the memory of `other`, over NVLink or PCIe.
   bool CanReach(const Card& other) const;
-  // Makes the card's primary context, once. What follows needs it.
+  // Retains the card's primary context, once. Call this before using context(), green contexts or
+  // pinned memory.
   absl::Status Open();
 
   int ordinal() const { return device_; }
@@ -42,8 +43,8 @@ class Card {
   CUcontext context() const { return context_; }
   SmPartition& partition() { return *partition_; }
 
-  // Each is made once and kept: making one waits for the card's running kernels, and destroying
-  // one does not give all its memory back.
+  // Returns the green context for `sms`. Each is created once and kept, because creating one waits
+  // for the card's running kernels, and destroying one does not give all its memory back.
   absl::StatusOr<GreenContext> GreenContextOn(const SmSet& sms);
   // Keeps a replaced queue until its work is done.
   void Retire(std::shared_ptr<Queue> queue);
@@ -58,7 +59,7 @@ class Card {
   // Pinned memory is never freed, because freeing it waits for every slice's kernels.
   struct PinnedSlots {
     const size_t bytes;
-    const size_t at_once;
+    const size_t slots_per_slab;
     std::vector<void*> free{};
   };
 
@@ -80,7 +81,8 @@ class Card {
   std::vector<std::shared_ptr<Queue>> retired_ ABSL_GUARDED_BY(mutex_);
   PinnedSlots fault_buffers_ ABSL_GUARDED_BY(mutex_) = {sizeof(FaultRecord), 4096};
   PinnedSlots upload_buffers_ ABSL_GUARDED_BY(mutex_) = {kUploadBufferBytes, 2};
-  // For what is made once. It may be held for as long as a kernel runs.
+  // Guards the creation of green contexts and library handles. It is separate from `mutex_` because
+  // creating one may wait for a running kernel.
   std::mutex creation_mutex_;
   std::unordered_map<SmSet, GreenContext> green_contexts_ ABSL_GUARDED_BY(creation_mutex_);
   std::map<std::string, void*, std::less<>> library_handles_ ABSL_GUARDED_BY(creation_mutex_);

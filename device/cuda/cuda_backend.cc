@@ -97,8 +97,8 @@ absl::Status CudaBackend::CopyFromHost(void* to, const void* from, size_t bytes)
 
 absl::Status CudaBackend::CopyToHost(void* to, const void* from, size_t bytes) {
   const std::shared_ptr<Queue> current_queue = queue();
-  // The driver stages this through buffers that all slices share. Draining our own stream first
-  // means that we never sit on those while our kernels run.
+  // The driver stages this copy through buffers that all slices share. Draining the stream first
+  // keeps the copy from holding those buffers while it waits for this slice's kernels.
   TESSERA_RETURN_IF_ERROR(current_queue->Synchronize());
   const CurrentContext current(card_.context());
   TESSERA_RETURN_IF_ERROR(
@@ -166,13 +166,15 @@ std::shared_ptr<void> CudaBackend::HostGuest(GuestSlice& slice) {
 }
 
 bool CudaBackend::IsBusy() {
-  // Otherwise a query from this thread would spoil a graph that another thread is capturing.
+  // In the default capture mode, a stream query from this thread would invalidate a graph that
+  // another thread is capturing.
   CUstreamCaptureMode relaxed = CU_STREAM_CAPTURE_MODE_RELAXED;
   Cu().cuThreadExchangeStreamCaptureMode(&relaxed);
   std::unique_lock lock(queue_lock_);
   const bool is_lent = !loan_.expired();
   lock.unlock();
-  // A borrower may be capturing on the stream itself. Only the stand-in knows when it is not.
+  // A lent stream is not queried here, because the borrower may be capturing a graph on it. Only
+  // the stand-in for the driver knows when a query is safe.
   const std::shared_ptr<Queue> own = queue();
   const ExitGuard guard;
   return guard.admitted() && (AreGuestsBusy(this, own->stream()) || (!is_lent && !own->IsIdle()));
@@ -198,8 +200,8 @@ absl::Status CudaBackend::WaitForGuest(void* cuda_stream) {
   return queue_->WaitForGuest(static_cast<CUstream>(cuda_stream));
 }
 
-// A graph runs on the SMs of the stream that captured it. A twin of the slice's stream captures,
-// so that other threads' ops on the slice go on meanwhile.
+// A graph runs on the SMs of the stream that captured it. The capture uses a second stream on the
+// slice's SMs, so that other threads can keep running ops on the slice's own stream.
 absl::StatusOr<std::unique_ptr<CapturedGraph>> CudaBackend::Capture(absl::Span<KernelCall> calls) {
   const ExitGuard guard;
   if (!guard.admitted()) return ExitingError();

@@ -65,7 +65,7 @@ class CudaBackend final : public DeviceBackend,
 
   std::unique_ptr<Timestamp> RecordTime() override { return queue()->RecordTime(); }
 
-  // It does not wait for a thread that is queueing work.
+  // Takes only `queue_lock_`, so the caller does not wait for a thread that is queueing work.
   std::shared_ptr<Queue> queue() {
     const std::lock_guard lock(queue_lock_);
     return queue_;
@@ -80,8 +80,9 @@ class CudaBackend final : public DeviceBackend,
   PinnedRing uploads_{card_};
   std::mutex mutex_;  // Held while work is queued, so that none goes to a replaced queue.
   SpinLock queue_lock_;
-  std::shared_ptr<Queue> queue_;  // Replacing it takes both locks, and reading it either.
-  std::weak_ptr<void> loan_ ABSL_GUARDED_BY(queue_lock_);  // Of the slice's own stream.
+  std::shared_ptr<Queue> queue_;  // Writing needs both locks; reading needs either one.
+  // Not expired while the slice's own stream is lent out.
+  std::weak_ptr<void> loan_ ABSL_GUARDED_BY(queue_lock_);
   std::atomic<int> sm_count_ = queue_->assignment().sm_count;
 };
 

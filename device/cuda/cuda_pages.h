@@ -34,7 +34,7 @@ class CudaPages final : public PageSource {
 
   Card& card_;
   const size_t page_;
-  std::vector<CUmemGenericAllocationHandle> spare_;  // The pool's lock guards it.
+  std::vector<CUmemGenericAllocationHandle> spare_;  // Guarded by the pool's lock.
   std::mutex mutex_;
   std::unordered_map<char*, CUmemGenericAllocationHandle> mapped_ ABSL_GUARDED_BY(mutex_);
   // The cards that OpenTo has been asked for, and whether each can reach this one.

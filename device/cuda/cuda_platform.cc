@@ -39,7 +39,8 @@ class CudaPlatform final : public PartialPlatform {
   std::string type() const override { return "GPU"; }
 
   absl::StatusOr<std::vector<PhysicalDevice>> Enumerate(bool start_driver) override {
-    // This session ends here, so that listing leaves nothing behind for a fork to inherit.
+    // This NVML session closes on return, so that listing devices leaves no state for a forked
+    // child to inherit.
     TESSERA_ASSIGN_OR_RETURN(const std::unique_ptr<Nvml> nvml, Nvml::Open());
     TESSERA_ASSIGN_OR_RETURN(const std::vector<CardInfo> cards, nvml->ListVisibleCards());
     std::vector<PhysicalDevice> devices;

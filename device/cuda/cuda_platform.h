@@ -11,14 +11,15 @@ namespace tessera::internal {
 // A platform that can list some of its devices and leave others out.
 class PartialPlatform : public Platform {
  public:
-  // For each device that the last Enumerate left out, why.
+  // One message for each device that the last Enumerate left out, giving the reason.
   virtual std::vector<std::string> ListOmissions() const = 0;
 };
 
-// NVIDIA's cards. It loads nothing until it is asked for them.
+// The platform of NVIDIA's cards. No library is loaded until the cards are enumerated.
 std::shared_ptr<Platform> MakeCudaPlatform();
 
-// A card as `tessera run` needs to know it. The SM figures are left out, as they take CUDA.
+// What `tessera run` needs to know about a card. The SM figures are left out, because reading them
+// requires starting CUDA.
 struct CardSurvey {
   PhysicalDevice device{};
   int64_t free_bytes = 0;
@@ -28,7 +29,8 @@ absl::StatusOr<CardSurvey> SurveyCard(int index);
 // Starts CUDA, and adds the SM figures.
 absl::Status DescribeSms(PhysicalDevice& device);
 
-// Each loads its library, without starting it, and gives the file or why there is none.
+// Each function loads its library without initializing it, and returns the library's path or the
+// reason that it cannot be loaded.
 absl::StatusOr<std::string> LocateCudaDriver();
 absl::StatusOr<std::string> LocateCublas();
 absl::StatusOr<std::string> LocateCudnn();

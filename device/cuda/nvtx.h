@@ -1,4 +1,5 @@
-// Ranges for NVIDIA's Nsight tools. They do nothing without one, or in a build without CUDA.
+// NVTX ranges for NVIDIA's Nsight tools. The calls do nothing if no tool is attached, or in a build
+// without CUDA.
 #pragma once
 
 #include <string>

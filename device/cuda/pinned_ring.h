@@ -8,7 +8,7 @@
 
 namespace tessera::internal {
 
-// The pinned buffers through which one stream's copies leave the host, so that the caller waits
+// Stages one stream's host-to-device copies through pinned buffers, so that the caller waits
 // neither for the copy nor for the kernels before it.
 class PinnedRing {
  public:
@@ -18,7 +18,8 @@ class PinnedRing {
   explicit PinnedRing(Card& card) : card_(card) {}
   ~PinnedRing();
 
-  // It waits only while 64 MiB are in flight.
+  // Copies `from` into pinned buffers and calls `queue_copy` for each. Blocks only while 64 MiB of
+  // buffers are in flight.
   absl::Status Stage(const void* from, size_t bytes, Stream& stream, QueueCopy queue_copy);
 
  private:

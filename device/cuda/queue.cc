@@ -4,9 +4,9 @@ namespace tessera::internal {
 namespace {
 
 // An event that is recorded once.
-class OwnEvent final : public Timestamp {
+class OneShotEvent final : public Timestamp {
  public:
-  ~OwnEvent() override {
+  ~OneShotEvent() override {
     if (handle != nullptr) Cu().cuEventDestroy(handle);
   }
 
@@ -20,7 +20,7 @@ class OwnEvent final : public Timestamp {
     float milliseconds = 0;
     TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventSynchronize, handle));
     TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuEventElapsedTime, &milliseconds,
-                                       static_cast<OwnEvent&>(earlier).handle, handle));
+                                       static_cast<OneShotEvent&>(earlier).handle, handle));
     return milliseconds * 1e-3;
   }
 
@@ -39,7 +39,7 @@ class Queue::QueueEvent final : public Event {
   }
 
   CUevent handle() const { return event_; }
-  // After an error nothing more will run, which is as good as done.
+  // After an error nothing more will run on the stream, so an error counts as done.
   bool IsDone() override { return Cu().cuEventQuery(event_) != CUDA_ERROR_NOT_READY; }
   absl::Status Wait() override { return TESSERA_CU(cuEventSynchronize, event_); }
 
@@ -82,7 +82,7 @@ absl::StatusOr<std::shared_ptr<Event>> Queue::Record() { return RecordOn(stream_
 
 absl::StatusOr<std::shared_ptr<Event>> Queue::RecordOnGuest(CUstream guest) {
   if (guest == stream_) return nullptr;
-  const CurrentContext current(card_.context());  // It says what a default stream is.
+  const CurrentContext current(card_.context());  // A default stream is per context.
   return RecordOn(guest);
 }
 
@@ -108,7 +108,7 @@ absl::Status Queue::WaitFor(Event& event) {
 
 absl::Status Queue::HoldGuest(CUstream guest) {
   if (guest == stream_) return absl::OkStatus();
-  const CurrentContext current(card_.context());  // It says what a default stream is.
+  const CurrentContext current(card_.context());  // A default stream is per context.
   TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> tail, Record());
   return TESSERA_CU(cuStreamWaitEvent, guest, static_cast<QueueEvent&>(*tail).handle(), 0);
 }
@@ -118,13 +118,13 @@ absl::Status Queue::WaitForGuest(CUstream guest) {
   const CurrentContext current(card_.context());
   CUcontext theirs = nullptr;
   TESSERA_RETURN_IF_ERROR(TESSERA_CU(cuStreamGetCtx, guest, &theirs));
-  OwnEvent tail;
+  OneShotEvent tail;
   TESSERA_RETURN_IF_ERROR(tail.Record(theirs, guest, CU_EVENT_DISABLE_TIMING));
   return TESSERA_CU(cuStreamWaitEvent, stream_, tail.handle, 0);
 }
 
 std::unique_ptr<Timestamp> Queue::RecordTime() {
-  auto stamp = std::make_unique<OwnEvent>();
+  auto stamp = std::make_unique<OneShotEvent>();
   if (!stamp->Record(context(), stream_, CU_EVENT_DEFAULT).ok()) return nullptr;
   return stamp;
 }

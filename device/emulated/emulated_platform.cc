@@ -22,7 +22,9 @@ struct Card {
   SmPartition partition{kSmCount, kSmGranularity, kSmGroups};
 };
 
-// Its SMs are only bookkeeping, and its graphs only lists of kernels, under a real card's rules.
+// A slice of an emulated GPU. Its SMs are only bookkeeping and its graphs only lists of CPU
+// kernels, but both follow a real card's rules: a graph is invalid once the slice has moved, for
+// example.
 class EmulatedBackend final : public QueuedBackend,
                               public SmUser,
                               private StreamLender,

@@ -15,7 +15,8 @@
 namespace tessera::internal {
 namespace {
 
-// As on a card, a caller that runs this far ahead waits, and so does one with this much to upload.
+// As on a real card, a caller blocks once this many tasks are queued, or this many bytes are
+// waiting to be uploaded.
 constexpr size_t kQueueDepth = 1024;
 constexpr size_t kMostStagedBytes = size_t{64} << 20;
 
@@ -115,7 +116,7 @@ void QueuedBackend::Enqueue(absl::AnyInvocable<void()> task) {
   queue_.Post([this, task = std::move(task)]() mutable {
     Delay();
     task();
-    task = nullptr;  // What it holds is free by the time that the stream is idle.
+    task = nullptr;  // Release the task's captures before the stream counts as idle.
     --unfinished_;
   });
 }

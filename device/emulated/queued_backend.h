@@ -27,7 +27,8 @@ class QueuedBackend : public DeviceBackend, private Stream, private StreamTimer 
   StreamTimer* timer() override { return this; }
 
  protected:
-  // The call with its own copy of the arguments. It may be run many times, on the queue's thread.
+  // Returns a task that runs `call` with its own copy of the arguments. The task may be run many
+  // times, on the queue's thread.
   absl::AnyInvocable<void()> Detach(const KernelCall& call);
   void Enqueue(absl::AnyInvocable<void()> task);
 
@@ -52,7 +53,7 @@ class QueuedBackend : public DeviceBackend, private Stream, private StreamTimer 
   std::mutex mutex_;
   // The error of a kernel that had no FaultSink. As on a card, it fails every later wait.
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
-  TaskQueue queue_;  // Last, so that it drains before the rest goes.
+  TaskQueue queue_;  // Declared last, so that it drains before other members are destroyed.
 };
 
 }  // namespace tessera::internal

@@ -21,9 +21,10 @@ class GuestAccount {
 
   virtual ~GuestAccount() = default;
 
-  // Counts `bytes` more if the budget allows them, and else a failed allocation.
+  // Charges `bytes` if the budget allows. Otherwise counts a failed allocation and returns false.
   virtual bool Charge(size_t bytes) = 0;
-  // Counts a refund, which is negative, or memory that the driver has taken already.
+  // Adjusts the usage without checking the budget: negative for a refund, positive for memory that
+  // the driver has already allocated.
   virtual void Correct(int64_t bytes) = 0;
   virtual Usage GetUsage() = 0;
 };
@@ -45,7 +46,7 @@ struct StandInControls {
   bool (*is_busy)(const void* slice_id, CUstream_st* own_stream);
 };
 
-// The number rises with every change to this file's types.
+// Increase the number at the end whenever a type in this file changes.
 inline constexpr char kStandInSymbol[] = "tessera_stand_in_1";
 
 }  // namespace tessera::internal

@@ -20,8 +20,8 @@ std::atomic<const StandInControls*> controls = nullptr;
 
 thread_local constinit const GuestSlice* thread_guest_slice = nullptr;
 
-// It has a folder of its own, because ldconfig would link libcuda.so.1 to it from a system's
-// folder.
+// The stand-in is installed in a folder of its own. It has the driver's SONAME, so in a system
+// library folder ldconfig would link libcuda.so.1 to it.
 absl::StatusOr<std::string> LocateStandIn() {
   const fs::path own = OwnFile();
   std::error_code unused;

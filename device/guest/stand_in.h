@@ -8,19 +8,20 @@
 
 namespace tessera::internal {
 
-// The file, which is not loaded by this.
+// Returns the path of the stand-in library, without loading it.
 absl::StatusOr<std::string> LocateStandIn();
 // Succeeds if the stand-in is loaded, or can be loaded ahead of the driver.
 absl::Status LoadStandIn();
 
-// Needs the stand-in. Returns the slice that the thread had before.
+// Requires that LoadStandIn has succeeded. Returns the thread's previous slice.
 const GuestSlice* SetThreadGuestSlice(const GuestSlice* slice);
 // As StandInControls::is_busy, and false without the stand-in.
 bool AreGuestsBusy(const void* slice_id, CUstream_st* own_stream);
 
 extern thread_local constinit const GuestSlice* thread_guest_slice;
 
-// Keeps tessera's own CUDA calls, which have their slices already, out of the thread's GuestScope.
+// Suspends the thread's GuestScope. tessera's own CUDA calls already target the right slice, so the
+// stand-in must not redirect or charge them.
 class OutsideGuestScope {
  public:
   OutsideGuestScope() : slice_(thread_guest_slice) {

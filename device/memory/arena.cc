@@ -61,7 +61,8 @@ size_t Arena::WholePageBytes(const Block& block) const {
   return RoundDownToPages(block.size - HeadBytes(block));
 }
 
-// A whole number of pages starts on a page, so that freeing it frees every one of them.
+// The bytes to skip at the start of `block`. A request for a whole number of pages is aligned to a
+// page, so that freeing it leaves all of those pages idle.
 size_t Arena::Padding(const Block& block, size_t size) const {
   return size >= page_ && size % page_ == 0 ? HeadBytes(block) : 0;
 }
@@ -82,7 +83,8 @@ void Arena::Unlist(Block* block) {
   }
 }
 
-// Returns part of a listed block, unlisted. What lies around that part stays listed.
+// Cuts a part out of a free or unmapped block and returns it, on no list. The pieces before and
+// after that part go back on the block's list.
 Block* Arena::Carve(Block* block, size_t offset, size_t size) {
   Unlist(block);
   if (offset > 0) {
@@ -93,7 +95,8 @@ Block* Arena::Carve(Block* block, size_t offset, size_t size) {
   return block;
 }
 
-// Lists an unlisted block under a new state, merged with its like neighbours.
+// Gives an unlisted block a new state, merges it with neighbours in that state, and lists the
+// result.
 void Arena::Merge(Block* block, State state) {
   block->state = state;
   if (block->after != nullptr && block->after->state == state) {
@@ -136,8 +139,8 @@ void Arena::Give(Block* block) {
   Merge(block, State::kFree);
 }
 
-Arena::Spot Arena::FindSpot(size_t size) const {
-  Spot best = {nullptr, RoundUpToPages(size)};
+Arena::MappingSite Arena::FindMappingSite(size_t size) const {
+  MappingSite best = {nullptr, RoundUpToPages(size)};
   for (Block* gap : unmapped_) {
     const Block* lead = gap->before;
     const bool usable = lead != nullptr && lead->state == State::kFree;
@@ -150,7 +153,7 @@ Arena::Spot Arena::FindSpot(size_t size) const {
   return best;
 }
 
-size_t Arena::BytesToExtend(size_t size) const { return FindSpot(size).bytes_to_map; }
+size_t Arena::BytesToExtend(size_t size) const { return FindMappingSite(size).bytes_to_map; }
 
 absl::StatusOr<Block*> Arena::AddRange(size_t bytes) {
   size_t size = 0;  // Doubling keeps the ranges few.
@@ -169,19 +172,20 @@ absl::StatusOr<Block*> Arena::AddRange(size_t bytes) {
 }
 
 absl::Status Arena::Extend(size_t size) {
-  Spot spot = FindSpot(size);
-  if (spot.bytes_to_map == 0) return absl::OkStatus();
-  if (spot.unmapped == nullptr) {
-    TESSERA_ASSIGN_OR_RETURN(spot.unmapped, AddRange(spot.bytes_to_map));
+  MappingSite site = FindMappingSite(size);
+  if (site.bytes_to_map == 0) return absl::OkStatus();
+  if (site.unmapped == nullptr) {
+    TESSERA_ASSIGN_OR_RETURN(site.unmapped, AddRange(site.bytes_to_map));
   }
-  TESSERA_RETURN_IF_ERROR(pages_.Map(spot.unmapped->address, spot.bytes_to_map));
-  spare_ -= spot.bytes_to_map;
-  Merge(Carve(spot.unmapped, 0, spot.bytes_to_map), State::kFree);
+  TESSERA_RETURN_IF_ERROR(pages_.Map(site.unmapped->address, site.bytes_to_map));
+  spare_ -= site.bytes_to_map;
+  Merge(Carve(site.unmapped, 0, site.bytes_to_map), State::kFree);
   return absl::OkStatus();
 }
 
 std::vector<Block*> Arena::WithdrawIdle(size_t bytes) {
-  // The smallest blocks go first: large ones are the likeliest to serve a request as they are.
+  // The smallest blocks go first, because large ones are the likeliest to serve a later request
+  // without remapping.
   const std::vector<Block*> candidates(free_.lower_bound(page_), free_.end());
   std::vector<Block*> withdrawn;
   size_t done = 0;

@@ -18,7 +18,7 @@ namespace tessera::internal {
 struct AddressRange;
 class Event;
 
-// A stretch of a pool's addresses. A taken one is the Buffer of its tensors.
+// A contiguous range of a pool's addresses. A taken block is also the Buffer of its tensors.
 struct Block : Buffer {
   // A withdrawn block is free, but is about to be unmapped.
   enum class State { kTaken, kFree, kWithdrawn, kUnmapped };
@@ -43,10 +43,11 @@ struct Block : Buffer {
 struct AddressRange {
   size_t size = 0;
   Block* first = nullptr;
-  std::vector<int> small_blocks{};  // For each page.
+  std::vector<int> small_blocks{};  // For each page, how many small taken blocks touch it.
 };
 
-// Best fit with coalescing. It knows nothing of streams, limits or locks: the pool does.
+// A best-fit allocator with coalescing. Streams, limits and locking are left to Pool. A "spare"
+// page is one that has been acquired from the device but is not mapped.
 class Arena {
  public:
   Arena(PageSource& pages, size_t page_bytes, PoolStats& stats);
@@ -62,7 +63,7 @@ class Arena {
   absl::Status Extend(size_t size);
   // Takes up to `bytes` of wholly free pages off the free list. Unmap or Restore must follow.
   std::vector<Block*> WithdrawIdle(size_t bytes);
-  // Makes their pages spare, and returns how much that was.
+  // Unmaps the withdrawn blocks, which makes their pages spare. Returns the bytes unmapped.
   size_t Unmap(const std::vector<Block*>& withdrawn);
   void Restore(const std::vector<Block*>& withdrawn);
 
@@ -86,7 +87,7 @@ class Arena {
     }
     bool operator()(const Block* a, size_t size) const { return a->size < size; }
   };
-  struct Spot {
+  struct MappingSite {
     Block* unmapped = nullptr;
     size_t bytes_to_map = 0;
   };
@@ -94,7 +95,7 @@ class Arena {
   size_t HeadBytes(const Block& block) const;
   size_t WholePageBytes(const Block& block) const;
   size_t Padding(const Block& block, size_t size) const;
-  Spot FindSpot(size_t size) const;
+  MappingSite FindMappingSite(size_t size) const;
   absl::StatusOr<Block*> AddRange(size_t bytes);
 
   void List(Block* block);

@@ -17,8 +17,8 @@ struct Buffer {
   std::atomic<int32_t> references = 0;
 };
 
-// Memory that is not a pool's, such as an app's own array. Destroying this gives it back. It counts
-// against no slice, and is never written to.
+// Memory that is not a pool's, such as an app's own array. The destructor returns the memory to its
+// owner. The memory counts against no slice, and tessera never writes to it.
 class ExternalBuffer : public Buffer {
  public:
   explicit ExternalBuffer(void* memory) { address = static_cast<char*>(memory); }

@@ -19,8 +19,9 @@ class Evictable {
   explicit Evictable(Cost cost) : cost_(cost) {}
   virtual ~Evictable() = default;
 
-  // Lets go of its memory, and returns whether it had any. It is called on any thread, also from
-  // within an allocation of its own user, so it must not wait for work or for a running call.
+  // Releases the cache's memory, and returns whether there was any. Evict may be called on any
+  // thread, even from inside an allocation by the cache's own user, so it must not wait for device
+  // work or for a running call.
   virtual bool Evict() = 0;
 
   // Among caches of one cost, the one that was used least recently is evicted first.
@@ -37,9 +38,9 @@ class Evictable {
 class EvictableList {
  public:
   void Add(std::weak_ptr<Evictable> cache);
-  // Those that cost at most `cost`, in the order in which to evict them.
+  // The caches that cost at most `cost`, in the order in which to evict them.
   std::vector<std::shared_ptr<Evictable>> InOrder(Evictable::Cost cost = Evictable::Cost::kRetrace);
-  // Returns whether any had memory.
+  // Returns whether any cache released memory.
   bool EvictAll(Evictable::Cost cost = Evictable::Cost::kRetrace);
 
  private:

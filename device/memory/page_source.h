@@ -14,10 +14,12 @@ class PageSource {
 
   virtual absl::StatusOr<char*> ReserveRange(size_t bytes) = 0;
   virtual void FreeRange(char* range, size_t bytes) = 0;
-  // Takes spare pages from the device, all or none, and gives them back.
+  // Acquire takes pages from the device, all or none, and Release gives them back. Pages that are
+  // acquired but not mapped are called spare.
   virtual absl::Status Acquire(size_t bytes) = 0;
   virtual void Release(size_t bytes) = 0;
-  // Puts spare pages behind addresses, and makes them spare again. Contents need not survive.
+  // Map backs an address range with spare pages, and Unmap makes them spare again. Their contents
+  // need not survive.
   virtual absl::Status Map(char* address, size_t bytes) = 0;
   virtual void Unmap(char* address, size_t bytes) = 0;
 
@@ -25,8 +27,9 @@ class PageSource {
   // Equal for all sources that draw on one physical device.
   virtual const void* device_id() const = 0;
 
-  // For a source that keeps contents apart from the addresses: it is told of each block that is
-  // freed. These calls may overlap with any other.
+  // A source that stores contents apart from the addresses, as a PJRT plug-in's does, returns true
+  // here, and the pool then calls Discard for each freed block. Unlike the other calls, Discard may
+  // run concurrently with any call.
   virtual bool wants_discards() const { return false; }
   virtual void Discard(char* /*address*/, size_t /*bytes*/) {}
 };

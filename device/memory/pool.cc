@@ -1,4 +1,4 @@
-// Pool: handing out blocks and taking them back. pool_reclaim.cc has all that waits.
+// Pool: allocating and freeing blocks. Everything that may wait is in pool_reclaim.cc.
 #include "tessera/device/memory/pool.h"
 
 #include <algorithm>
@@ -59,7 +59,8 @@ void Pool::Recycle(Block* block) {
   arena_.Give(block);
 }
 
-// Hands every block that nothing can touch any more to the arena, where it merges.
+// Returns the cached blocks, and the freed blocks whose guards are done, to the arena, which merges
+// them.
 void Pool::Collect() {
   std::erase_if(guarded_, [&](Block* block) {
     const bool done = DropDoneGuards(*block);
@@ -88,7 +89,7 @@ Pool::Attempt Pool::MakeSpare(size_t bytes) {
   return {.shortage = Shortage::kDeviceError, .error = std::move(status)};
 }
 
-// Serves the request from what is free, or from new pages. It waits for nothing.
+// Serves the request from free blocks or from new pages. Never waits.
 Pool::Attempt Pool::Find(Request request) {
   const size_t size = RoundUp(request.bytes);
   while (!guarded_.empty() && DropDoneGuards(*guarded_.front())) {

@@ -1,14 +1,16 @@
 // The memory of one logical device.
 //
-// Note [Stream order]: a block is freed when its last tensor goes, which may be before the kernels
-// that use it have run. That is safe, because whatever gets the block next is queued behind them on
-// the same stream. Two things break that order and so must wait: unmapping a page, which waits for
-// the pool's own stream, and use by another stream, which leaves a guard on the block.
+// Note [Stream order]: a block is freed when its last tensor is destroyed, which may be before the
+// kernels that use it have run. That is safe, because the block's next user is queued behind them
+// on the same stream. Two things are outside that order and so must wait. Unmapping a page waits
+// for the pool's own stream. Use by another stream leaves an event on the block, called a guard,
+// and the block is not reused before that event is done.
 //
 // Note [Pool locks]: `lock_` is a spin lock, so it is never held across a wait for a stream. To
 // unmap pages, a thread withdraws them from the free list, waits without that lock, and then unmaps
-// them. It holds `maintenance_` throughout. An allocation that finds no room takes `maintenance_`
-// before it gives up, so it never fails for pages or a limit that are only in transit.
+// them. The thread holds `maintenance_` throughout. An allocation that finds no room takes
+// `maintenance_` before it gives up, so it never fails only because another thread has withdrawn
+// pages or lowered the limit temporarily.
 #pragma once
 
 #include <chrono>
@@ -57,7 +59,8 @@ class Pool {
     CountCached<-1>(size);
     return HandOut(block, true, {bytes, owner});
   }
-  // For memory that the caller can do without. Null does not count as a failed allocation.
+  // Like Allocate, for memory that the caller can do without. A null result is not counted as a
+  // failed allocation.
   BufferRef TryAllocate(size_t bytes, std::string_view owner) {
     return AllocateUncached(std::unique_lock(lock_), {bytes, owner}, nullptr);
   }
@@ -67,21 +70,23 @@ class Pool {
   // Caches that are evicted before an allocation fails.
   EvictableList& caches() { return caches_; }
 
-  // While the result lives, no allocation fails for a limit that LowerLimit has set on trial.
+  // A limit that LowerLimit sets may still be rolled back. While the returned lock is held, other
+  // threads' allocations wait instead of failing on that limit.
   std::unique_lock<std::recursive_mutex> BeginBudgetChange() {
     return std::unique_lock(maintenance_);
   }
-  // Fails, naming the blocks in the way, if they do not fit under `limit` without the caches.
+  // Evicts caches as needed. Fails, naming the largest live blocks, if those still do not fit under
+  // `limit`.
   absl::Status LowerLimit(size_t limit);
   // Takes the reserve from the device, and gives back what is idle above it. All or nothing.
   absl::Status SetBudget(Budget budget);
   // Gives idle pages above the reserve back to the device. Waits for the pool's own stream.
   absl::Status Trim();
 
-  // Counts memory that a guest is about to get from the driver, if the limit allows it. The pool
-  // gives up as much of its reserve, so that the driver has the memory to give.
+  // Charges memory that a guest is about to allocate from the driver, if the limit allows it. The
+  // pool releases the same amount of its reserve, so that the driver has that memory available.
   bool ChargeExternal(size_t bytes);
-  // Counts more or less of such memory, whatever the limit. It waits for nothing.
+  // Adjusts the charge for guests' memory in either direction, ignoring the limit. Never waits.
   void CorrectExternal(int64_t bytes);
 
   // What the limit still allows.
@@ -106,10 +111,10 @@ class Pool {
   struct Attempt {
     BufferRef buffer{};
     Shortage shortage = Shortage::kNone;
-    size_t missing_bytes = 0;  // Of spare pages.
+    size_t missing_bytes = 0;  // How many more bytes of spare pages are needed.
     absl::Status error{};      // For kDeviceError.
   };
-  // Absent to wait for as long as it takes.
+  // nullopt means no deadline.
   using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 
   Pool(std::string name, std::shared_ptr<PageSource> pages, size_t page_bytes,
@@ -140,7 +145,7 @@ class Pool {
     return stats_.current(PoolStats::kActiveBytes) + more <= budget_.limit;
   }
 
-  // The pages that it keeps while they are idle, and the most that it may have.
+  // In bytes: the pages that the pool keeps even when they are idle, and the most that it may hold.
   size_t PagesToKeep() const {
     return arena_.RoundDownToPages(budget_.reserve - std::min(budget_.reserve, external_bytes_));
   }
@@ -155,7 +160,8 @@ class Pool {
     (stats_.*kCount)(PoolStats::kInactiveSplitBytes, true, static_cast<int64_t>(size));
   }
 
-  // `small` is the block's, and a constant where it is cached.
+  // `small` equals block->is_small(). It is a parameter so that the fast path for cached blocks,
+  // which are all small, can pass a constant.
   [[gnu::always_inline]] BufferRef HandOut(Block* block, bool small, Request request) {
     const auto size = static_cast<int64_t>(block->size);
     block->requested = request.bytes;
@@ -207,20 +213,22 @@ class Pool {
   absl::StatusOr<size_t> UnmapIdle(size_t bytes, Deadline deadline);
   absl::Status ReleaseAboveReserve(Deadline deadline);
   // Calls `is_enough` after each neighbour on the physical device has given up pages.
-  void ReclaimFromNeighbours(bool patiently, absl::FunctionRef<bool()> is_enough);
+  void ReclaimFromNeighbours(bool wait_for_work, absl::FunctionRef<bool()> is_enough);
 
   SpinLock lock_;
   const ProcessStamp process_;
   const bool discards_;
   Budget budget_ ABSL_GUARDED_BY(lock_);
-  size_t external_bytes_ ABSL_GUARDED_BY(lock_) = 0;  // The stats count these as in use.
+  // Memory that guests hold. The stats count it as in use.
+  size_t external_bytes_ ABSL_GUARDED_BY(lock_) = 0;
   PoolStats stats_ ABSL_GUARDED_BY(lock_);
   Block* cache_[kLargestCached / kAlignment + 1] ABSL_GUARDED_BY(lock_) = {};
   std::deque<Block*> guarded_ ABSL_GUARDED_BY(lock_);
   const std::shared_ptr<PageSource> pages_;
   const std::shared_ptr<Stream> stream_;
   Arena arena_ ABSL_GUARDED_BY(lock_);
-  // See Note [Pool locks]. One Reconfigure may both hold a pool's and reclaim from that pool.
+  // See Note [Pool locks]. The mutex is recursive because one Reconfigure may hold it for a pool
+  // and also reclaim pages from that pool for a neighbour.
   std::recursive_mutex maintenance_;
   EvictableList caches_;
   const std::string name_;

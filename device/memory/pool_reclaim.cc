@@ -14,9 +14,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A neighbour's stream may be waiting for the very thread that wants its pages.
+// The wait is bounded because a neighbour's stream may itself be waiting for the thread that wants
+// its pages.
 constexpr std::chrono::seconds kLongestWaitForNeighbour(5);
-// Other threads may take the pages that a thread has just made spare.
+// Moving pages is retried, because other threads may take the pages that were just made spare.
 constexpr int kMostPageMoves = 16;
 
 // Every pool in the process, so that one can ask those on its device for their idle pages.
@@ -119,11 +120,11 @@ absl::Status Pool::ReleaseAboveReserve(Deadline deadline) {
   return absl::OkStatus();
 }
 
-// Without patience, it takes only the pages of neighbours whose streams are idle. With it, it waits
-// for the work that they have queued, and then evicts their caches too.
-void Pool::ReclaimFromNeighbours(bool patiently, absl::FunctionRef<bool()> is_enough) {
+// Without `wait_for_work`, only neighbours whose streams are idle give up pages. With it, this
+// waits for the neighbours' queued work and, if that frees too little, evicts their caches too.
+void Pool::ReclaimFromNeighbours(bool wait_for_work, absl::FunctionRef<bool()> is_enough) {
   const Clock::time_point deadline =
-      Clock::now() + (patiently ? kLongestWaitForNeighbour : std::chrono::seconds(0));
+      Clock::now() + (wait_for_work ? kLongestWaitForNeighbour : std::chrono::seconds(0));
   const auto release = [&](Pool& neighbour) {
     std::unique_lock theirs(neighbour.maintenance_, std::defer_lock);
     if (!PollUntil(deadline, [&] { return theirs.try_lock(); })) return;
@@ -138,7 +139,7 @@ void Pool::ReclaimFromNeighbours(bool patiently, absl::FunctionRef<bool()> is_en
     release(*neighbour);
     if (is_enough()) return;
   }
-  if (!patiently) return;
+  if (!wait_for_work) return;
   for (const std::shared_ptr<Pool>& neighbour : neighbours) {
     if (!neighbour->caches_.EvictAll()) continue;
     release(*neighbour);
@@ -198,7 +199,7 @@ Pool::Attempt Pool::MakeRoom(Request request, Attempt attempt) {
   if (attempt.shortage == Shortage::kDeviceFull) ReclaimFromNeighbours(false, find);
   if (is_over() || find_by_moving_pages() || request.bytes > budget().limit) return attempt;
   for (std::shared_ptr<Evictable>& cache : caches_.InOrder()) {
-    // This reference must go, or it would keep alive what a later eviction is to free.
+    // Drop each reference after use, or it would keep alive memory that a later eviction frees.
     if (std::exchange(cache, nullptr)->Evict() && find_by_moving_pages()) return attempt;
   }
   if (ReclaimGuarded() && find_by_moving_pages()) return attempt;
@@ -276,7 +277,7 @@ Pool::Attempt Pool::TakeReserve(size_t reserve) {
   const size_t missing = reserve - arena_.held_bytes();
   Attempt attempt = MakeSpare(arena_.spare_bytes() + missing);
   if (attempt.shortage != Shortage::kNone) return attempt;
-  // Mapping now spares the first ops that cost.
+  // Map the pages now, so that the first ops do not pay for it.
   absl::Status status = arena_.Extend(missing);
   if (status.ok()) return {};
   arena_.Release(missing);

@@ -49,7 +49,8 @@ class PoolStats {
 
  private:
   enum Class { kAll, kSmall, kLarge, kClassCount };
-  // It keeps the distance to the peak, so that one subtraction both counts and compares.
+  // Stores the distance below the peak instead of the current value, so that one subtraction both
+  // updates the count and detects a new peak.
   struct Counter {
     void Add(int64_t amount) {
       total += amount;

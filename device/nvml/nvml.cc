@@ -123,7 +123,7 @@ absl::StatusOr<std::vector<CardInfo>> Nvml::ListVisibleCards() const {
   std::vector<CardInfo> cards;
   for (unsigned i = 0; i < count; ++i) {
     nvmlDevice_t device = nullptr;
-    // CUDA does not number a card that the process may not open either.
+    // Skip a card that the process may not open, because CUDA leaves it out of its numbering too.
     if (!Ok(api_->nvmlDeviceGetHandleByIndex(i, &device))) continue;
     AddMigInstances(*api_, device, cards.emplace_back(Describe(*api_, device)));
   }

@@ -11,7 +11,8 @@
 namespace tessera::internal {
 namespace {
 
-// Before it, CUDA gives a process that is shown a MIG instance that one and nothing else.
+// With an older driver, a process that can see a MIG instance gets that one instance and no other
+// device.
 constexpr int kFirstDriverForManyInstances = 570;
 
 // Null for an entry that matches no card, or several.

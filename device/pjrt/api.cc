@@ -9,7 +9,7 @@
 namespace tessera::internal::pjrt {
 namespace {
 
-// Older plug-ins read a StableHLO that spells some attributes in another way.
+// Older plug-ins expect a different syntax for some StableHLO attributes.
 constexpr int kOldestMinorVersion = 55;
 
 struct Function {
@@ -42,7 +42,8 @@ constexpr Function kNeededFunctions[] = {
 };
 #undef TESSERA_PJRT_FUNCTION
 
-// An older plug-in's table is shorter than ours, so its size comes first.
+// An older plug-in's function table is shorter than the one in tessera's header, so check its size
+// before reading an entry.
 bool Has(const PJRT_Api& api, const Function& function) {
   void* address = nullptr;
   if (api.struct_size < function.offset + sizeof(address)) return false;

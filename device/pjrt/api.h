@@ -14,11 +14,11 @@
 
 namespace tessera::internal::pjrt {
 
-// Checks the version of the library's API, and that it has every function that tessera calls. The
-// library stays loaded.
+// Loads a plug-in, and checks that it has a supported API version and every function that tessera
+// calls. The library is never unloaded.
 absl::StatusOr<const PJRT_Api*> LoadApi(const std::string& path);
 
-// Takes over `error`, which is null for success.
+// Converts `error` to a status and destroys it. A null `error` means success.
 absl::Status ToStatus(const PJRT_Api& api, PJRT_Error* error);
 
 }  // namespace tessera::internal::pjrt

@@ -8,7 +8,7 @@
 namespace tessera::internal::pjrt {
 namespace {
 
-uintptr_t Number(const void* address) { return reinterpret_cast<uintptr_t>(address); }
+uintptr_t AddressToInt(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
 }  // namespace
 
@@ -41,7 +41,7 @@ absl::Status ArrayTable::Download(const Arrays& parts, uintptr_t begin, size_t b
 
 absl::StatusOr<Array> ArrayTable::Read(const void* address, size_t bytes,
                                        std::optional<DType> dtype) {
-  const uintptr_t begin = Number(address);
+  const uintptr_t begin = AddressToInt(address);
   {
     const std::lock_guard lock(mutex_);
     const auto found = arrays_.find(begin);
@@ -55,8 +55,9 @@ absl::StatusOr<Array> ArrayTable::Read(const void* address, size_t bytes,
   TESSERA_RETURN_IF_ERROR(Download(parts, begin, bytes, contents.data()));
   TESSERA_ASSIGN_OR_RETURN(const Array array, client_.Upload(device_, dtype.value_or(DType::kUInt8),
                                                              contents.data(), bytes));
-  // It takes the place of its parts, so that the next read finds it. A part of a larger array does
-  // not, since that one is likelier to be read whole.
+  // Store the assembled array in place of its parts, so that the next read finds it directly. Skip
+  // that if the range covers only part of some array, since that array is likelier to be read
+  // whole.
   const bool has_whole_parts = std::ranges::all_of(parts, [&](const auto& part) {
     return part.first >= begin && part.first + part.second.bytes <= begin + bytes;
   });
@@ -65,7 +66,7 @@ absl::StatusOr<Array> ArrayTable::Read(const void* address, size_t bytes,
 }
 
 absl::Status ArrayTable::CopyToHost(void* to, const void* address, size_t bytes) {
-  return Download(Overlapping(Number(address), bytes), Number(address), bytes, to);
+  return Download(Overlapping(AddressToInt(address), bytes), AddressToInt(address), bytes, to);
 }
 
 absl::Status ArrayTable::SplitAt(uintptr_t address) {
@@ -86,7 +87,7 @@ absl::Status ArrayTable::SplitAt(uintptr_t address) {
 }
 
 absl::Status ArrayTable::Write(const void* address, Array array) {
-  const uintptr_t begin = Number(address);
+  const uintptr_t begin = AddressToInt(address);
   const uintptr_t end = begin + array.bytes;
   TESSERA_RETURN_IF_ERROR(SplitAt(begin));
   TESSERA_RETURN_IF_ERROR(SplitAt(end));
@@ -98,7 +99,8 @@ absl::Status ArrayTable::Write(const void* address, Array array) {
 
 void ArrayTable::Discard(const void* address, size_t bytes) {
   const std::lock_guard lock(mutex_);
-  arrays_.erase(arrays_.lower_bound(Number(address)), arrays_.lower_bound(Number(address) + bytes));
+  arrays_.erase(arrays_.lower_bound(AddressToInt(address)),
+                arrays_.lower_bound(AddressToInt(address) + bytes));
 }
 
 }  // namespace tessera::internal::pjrt

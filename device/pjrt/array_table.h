@@ -1,12 +1,13 @@
 // The memory of one of a plug-in's devices.
 //
-// Note [Plug-in memory]: a plug-in gives no pointers, and never changes a buffer. So the device's
-// pool hands out addresses with no memory behind them, and this table says which of the plug-in's
-// arrays holds each range of them. Writing a range replaces its array, and freeing it drops that.
-// The rest of tessera can then treat the device like any other.
+// Note [Plug-in memory]: a plug-in exposes no pointers, and its buffers are immutable. So the
+// device's pool hands out addresses with no memory behind them, and this table maps each address
+// range to the plug-in array that holds its contents. Writing a range replaces its array, and
+// freeing a range drops its array. The rest of tessera can then treat the device like any other.
 //
-// Nearly every range is read as it was written: whole, and as the same dtype. Any other is put
-// together on the host, as after a file was loaded in pieces or a collective has gathered parts.
+// Nearly every range is read as it was written: whole, and as the same dtype. Any other read is
+// assembled on the host and uploaded again. That happens after a file was loaded in pieces, for
+// example, or after a collective has gathered parts.
 #pragma once
 
 #include <map>
@@ -21,11 +22,12 @@ class ArrayTable {
  public:
   ArrayTable(const Client& client, PJRT_Device* device) : client_(client), device_(device) {}
 
-  // Without a dtype, any will do.
+  // Returns the range as one array of `dtype`, or of any dtype if `dtype` is absent.
   absl::StatusOr<Array> Read(const void* address, size_t bytes, std::optional<DType> dtype);
   absl::Status CopyToHost(void* to, const void* address, size_t bytes);
   absl::Status Write(const void* address, Array array);
-  // For a range that holds only whole arrays, such as a pool's block.
+  // Drops the arrays in a range. No array may cross the range's ends, which holds for a pool's
+  // block.
   void Discard(const void* address, size_t bytes);
 
  private:
@@ -39,7 +41,7 @@ class ArrayTable {
   const Client& client_;
   PJRT_Device* const device_;
   std::mutex mutex_;
-  Arrays arrays_ ABSL_GUARDED_BY(mutex_);  // By their first address. They do not overlap.
+  Arrays arrays_ ABSL_GUARDED_BY(mutex_);  // Keyed by start address. The arrays do not overlap.
 };
 
 }  // namespace tessera::internal::pjrt

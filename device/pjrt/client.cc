@@ -6,7 +6,8 @@
 namespace tessera::internal::pjrt {
 namespace {
 
-// A CompileOptionsProto, which asks for one replica and one partition that are bound to no device.
+// A serialized CompileOptionsProto. It asks for one replica and one partition, and for an
+// executable that is not bound to a device.
 constexpr std::string_view kCompileOptions =
     "\x1a\x0f"                                      // executable_build_options {
     "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"  //   device_ordinal: -1
@@ -15,7 +16,7 @@ constexpr std::string_view kCompileOptions =
     "\x20\x01";                                     // compile_portable_executable: true
 
 PJRT_Buffer_Type ElementTypeOf(DType dtype) {
-  // Within a kind, the API lists its types by their size.
+  // PJRT_Buffer_Type lists the types of each kind in order of size: S8, S16, S32, S64, and so on.
   const int doublings = std::countr_zero(SizeOf(dtype));
   switch (kDTypeKinds[static_cast<int>(dtype)]) {
     case DTypeKind::kSigned:
@@ -83,7 +84,7 @@ std::optional<MemoryUsage> Client::MemoryOf(PJRT_Device* device) const {
   return usage;
 }
 
-std::shared_ptr<PJRT_Buffer> Client::Own(PJRT_Buffer* buffer) const {
+std::shared_ptr<PJRT_Buffer> Client::TakeOwnership(PJRT_Buffer* buffer) const {
   const auto destroy = [this](PJRT_Buffer* owned) {
     if (forked()) return;
     TESSERA_PJRT_ARGS(PJRT_Buffer_Destroy, args);
@@ -105,7 +106,7 @@ absl::StatusOr<Array> Client::Upload(PJRT_Device* device, DType dtype, const voi
   args.host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
   args.device = device;
   TESSERA_RETURN_IF_ERROR(ToStatus(api_, api_.PJRT_Client_BufferFromHostBuffer(&args)));
-  Array array = {Own(args.buffer), dtype, bytes};
+  Array array = {TakeOwnership(args.buffer), dtype, bytes};
   TESSERA_RETURN_IF_ERROR(PluginEvent(api_, args.done_with_host_buffer).Wait());
   return array;
 }
@@ -124,14 +125,14 @@ absl::StatusOr<Queued> Client::CopyTo(PJRT_Device* device, const Array& array) c
   copy.buffer = array.buffer.get();
   copy.dst_device = device;
   TESSERA_RETURN_IF_ERROR(ToStatus(api_, api_.PJRT_Buffer_CopyToDevice(&copy)));
-  const std::shared_ptr<PJRT_Buffer> result = Own(copy.dst_buffer);
+  const std::shared_ptr<PJRT_Buffer> result = TakeOwnership(copy.dst_buffer);
   TESSERA_PJRT_ARGS(PJRT_Buffer_ReadyEvent, ready);
   ready.buffer = result.get();
   TESSERA_RETURN_IF_ERROR(ToStatus(api_, api_.PJRT_Buffer_ReadyEvent(&ready)));
   return Queued{{result}, std::make_shared<PluginEvent>(api_, ready.event)};
 }
 
-absl::StatusOr<LoadedExecutable> Client::CompileAnew(const std::string& text) const {
+absl::StatusOr<LoadedExecutable> Client::CompileUncached(const std::string& text) const {
   constexpr std::string_view kFormat = "mlir";
   PJRT_Program program = {};
   program.struct_size = PJRT_Program_STRUCT_SIZE;
@@ -160,9 +161,9 @@ absl::StatusOr<LoadedExecutable> Client::Compile(const std::string& text) {
     cache_.splice(cache_.begin(), cache_, found->second);
     return cache_.front().executable;
   }
-  // Compiling may take seconds, for which other threads' cached programs must not wait.
+  // Compiling may take seconds. Unlock, so that other threads can use cached executables meanwhile.
   lock.unlock();
-  TESSERA_ASSIGN_OR_RETURN(const LoadedExecutable executable, CompileAnew(text));
+  TESSERA_ASSIGN_OR_RETURN(const LoadedExecutable executable, CompileUncached(text));
   lock.lock();
   if (by_text_.contains(text)) return executable;
   cache_.push_front({text, executable});
@@ -197,7 +198,7 @@ absl::StatusOr<Queued> Client::Execute(PJRT_Device* device, const LoadedExecutab
   args.execute_device = device;
   TESSERA_RETURN_IF_ERROR(ToStatus(api_, api_.PJRT_LoadedExecutable_Execute(&args)));
   Queued queued = {{}, std::make_shared<PluginEvent>(api_, done)};
-  for (PJRT_Buffer* output : outputs) queued.results.push_back(Own(output));
+  for (PJRT_Buffer* output : outputs) queued.results.push_back(TakeOwnership(output));
   return queued;
 }
 

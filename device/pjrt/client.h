@@ -17,7 +17,7 @@
 
 namespace tessera::internal::pjrt {
 
-// A flat buffer of the plug-in's. Its contents never change.
+// A one-dimensional, immutable buffer on one of the plug-in's devices.
 struct Array {
   std::shared_ptr<PJRT_Buffer> buffer{};
   DType dtype = DType::kUInt8;
@@ -26,7 +26,7 @@ struct Array {
 
 using LoadedExecutable = std::shared_ptr<PJRT_LoadedExecutable>;
 
-// What a run or a copy has queued.
+// The result buffers of an execution or a copy that has been queued, and its completion event.
 struct Queued {
   std::vector<std::shared_ptr<PJRT_Buffer>> results;
   std::shared_ptr<Event> done;
@@ -64,7 +64,8 @@ class Client {
   absl::Status Download(const Array& array, void* to) const;
   absl::StatusOr<Queued> CopyTo(PJRT_Device* device, const Array& array) const;
 
-  // The executable can run on any of the devices.
+  // Compiles StableHLO text, or finds it in the cache. The executable can run on any of the
+  // client's devices.
   absl::StatusOr<LoadedExecutable> Compile(const std::string& text);
   absl::StatusOr<Queued> Execute(PJRT_Device* device, const LoadedExecutable& executable,
                                  absl::Span<const Array> arguments, size_t result_count) const;
@@ -75,15 +76,15 @@ class Client {
     LoadedExecutable executable;
   };
 
-  std::shared_ptr<PJRT_Buffer> Own(PJRT_Buffer* buffer) const;
-  absl::StatusOr<LoadedExecutable> CompileAnew(const std::string& text) const;
+  std::shared_ptr<PJRT_Buffer> TakeOwnership(PJRT_Buffer* buffer) const;
+  absl::StatusOr<LoadedExecutable> CompileUncached(const std::string& text) const;
 
   const PJRT_Api& api_;
   PJRT_Client* const client_;
   const std::vector<PJRT_Device*> devices_;
   const ProcessStamp process_;
   std::mutex mutex_;
-  std::list<Cached> cache_ ABSL_GUARDED_BY(mutex_);  // The one that was used last comes first.
+  std::list<Cached> cache_ ABSL_GUARDED_BY(mutex_);  // Most recently used first.
   absl::flat_hash_map<std::string_view, std::list<Cached>::iterator> by_text_
       ABSL_GUARDED_BY(mutex_);
 };

@@ -46,8 +46,9 @@ absl::StatusOr<PJRT_Client*> Create(const PJRT_Api& api, const Options& options)
   return args.client;
 }
 
-// XLA's GPU plug-ins take most of a card unless they are told not to. Nothing says beforehand
-// whether a plug-in has that option, and one that lacks it may refuse it.
+// XLA's GPU plug-ins preallocate most of a card unless `preallocate` is false. There is no way to
+// ask whether a plug-in has that option, and one that lacks it may reject it. So try with the
+// option first, and retry without it if the error names it.
 absl::StatusOr<PJRT_Client*> CreateWithoutPreallocation(const PJRT_Api& api, const Options& given) {
   Options options = given;
   const bool is_added = options.try_emplace("preallocate", "false").second;
@@ -102,7 +103,7 @@ class Clients {
     return absl::OkStatus();
   }
 
-  ForkSafeMutex mutex_;  // It guards the two that follow.
+  ForkSafeMutex mutex_;  // Guards `initialized_` and `clients_`.
   std::set<const PJRT_Api*> initialized_;
   std::map<std::pair<const PJRT_Api*, Options>, std::unique_ptr<Client>> clients_;
 };
@@ -112,7 +113,7 @@ class Clients {
 absl::StatusOr<Client*> Client::Get(const Plugin& plugin) {
   if (plugin.path.empty()) return Invalid("it has no path. Give that of its shared library.");
   TESSERA_RETURN_IF_ERROR(CheckDeviceCountOption(plugin.options));
-  // A bare name would be looked for among the system's libraries.
+  // Prefix a bare file name with "./", or dlopen would search the system's library folders.
   const std::filesystem::path path = UserPath(plugin.path);
   static constinit MadeOnce<Clients> clients;
   return clients.Get().Get(path.has_parent_path() ? path : "." / path, plugin.options);

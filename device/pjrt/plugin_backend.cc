@@ -12,7 +12,7 @@ namespace {
 
 using Views = absl::Span<const TensorView* const>;
 
-// Addresses that nothing is mapped to. See Note [Plug-in memory].
+// Reserves addresses and counts bytes, but maps no memory. See Note [Plug-in memory].
 class PluginPages final : public PageSource {
  public:
   PluginPages(const PhysicalDevice& physical, ArrayTable& arrays)
@@ -76,7 +76,7 @@ class PluginProgram final : public CompiledProgram {
     return stream_.arrays().Read(view.data, view.bytes(), view.dtype);
   }
 
-  // It waits for the run.
+  // Downloads the program's fault report, which waits for the run to finish.
   absl::Status ReadFault(const std::shared_ptr<PJRT_Buffer>& buffer, FaultRecord& fault) const {
     int64_t report[3] = {};
     TESSERA_RETURN_IF_ERROR(client_.Download({buffer, DType::kInt64, sizeof(report)}, report));
@@ -93,7 +93,7 @@ class PluginProgram final : public CompiledProgram {
   const std::vector<const OpDef*> fallible_ops_;
 };
 
-// No two back ends share a table of arrays, so each is a space of its own.
+// No two back ends share an ArrayTable, so each gets a MemorySpace of its own.
 MemorySpace NewMemorySpace() {
   static std::atomic<int> count = 0;
   return {MemorySpace::Kind::kPlugin, count++};
@@ -126,7 +126,8 @@ class PluginBackend final : public DeviceBackend, public ProgramCompiler {
     TESSERA_RETURN_IF_ERROR(Supports(call.op, context));
     hlo::ProgramBuilder builder;
     hlo::Values inputs;
-    // A host scalar is an argument too, so that another number needs no other executable.
+    // A host scalar is passed as an argument, not as a constant, so that one executable serves all
+    // of its values.
     for (const TensorView* input : context.inputs) inputs.push_back(builder.AddArgument(*input));
     const hlo::Values results =
         builder.AddCall(call.op, *context.params, std::move(inputs), context.outputs);

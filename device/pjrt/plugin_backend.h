@@ -4,7 +4,8 @@
 
 namespace tessera::internal::pjrt {
 
-// It compiles each call of an op as a program of its own.
+// Makes the back end for one of a plug-in's devices. The back end compiles each eager op call as a
+// separate StableHLO program.
 Backend MakePluginBackend(Client& client, PJRT_Device* device, const PhysicalDevice& physical);
 
 }  // namespace tessera::internal::pjrt

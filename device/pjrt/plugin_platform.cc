@@ -39,7 +39,7 @@ class PluginPlatform final : public Platform {
     return pjrt::MakePluginBackend(client_, client_.devices()[physical.index], physical);
   }
 
-  // The two averages have the names under which Lightning logs a TPU's memory.
+  // The two "avg." keys are the names under which Lightning logs a TPU's memory.
   DeviceStats Telemetry(const PhysicalDevice& physical) override {
     const std::optional<pjrt::MemoryUsage> memory =
         client_.MemoryOf(client_.devices()[physical.index]);

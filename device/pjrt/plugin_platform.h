@@ -7,7 +7,8 @@
 
 namespace tessera::internal {
 
-// Loads the plug-in and starts its threads, since nothing less can list its devices.
+// Loads the plug-in and creates its client, which starts the plug-in's threads. PJRT cannot list
+// devices without a client.
 absl::StatusOr<std::shared_ptr<Platform>> LoadPluginPlatform(const Plugin& plugin);
 
 }  // namespace tessera::internal

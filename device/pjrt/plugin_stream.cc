@@ -7,7 +7,8 @@
 namespace tessera::internal::pjrt {
 namespace {
 
-// Queued work holds its buffers, so a caller may not run further ahead of the device than this.
+// Queued work keeps its buffers alive, so a caller blocks once more than this many executions and
+// copies are unfinished.
 constexpr size_t kMostUnfinished = 64;
 
 class AllOf final : public Event {
@@ -42,7 +43,7 @@ absl::Status PluginStream::Track(std::shared_ptr<Event> done) {
   if (unfinished_.size() <= kMostUnfinished) return absl::OkStatus();
   const std::shared_ptr<Event> oldest = unfinished_.front();
   lock.unlock();
-  oldest->Wait().IgnoreError();  // Its failure is for Synchronize to report.
+  oldest->Wait().IgnoreError();  // Synchronize reports the failure, if any.
   return absl::OkStatus();
 }
 

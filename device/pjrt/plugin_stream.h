@@ -7,15 +7,15 @@
 
 namespace tessera::internal::pjrt {
 
-// A plug-in orders its work by the buffers that each piece reads, so nothing here waits for another
-// stream. This only keeps track of what is unfinished.
+// PJRT has no streams: a plug-in starts each execution or copy once its input buffers are ready. So
+// WaitFor has nothing to do, and this class only tracks which work is unfinished.
 class PluginStream final : public Stream {
  public:
   PluginStream(const Client& client, PJRT_Device* device)
       : client_(client), device_(device), arrays_(client, device) {}
 
   ArrayTable& arrays() { return arrays_; }
-  // Fails if the work has failed already.
+  // Adds queued work to the stream. Returns the work's error if it has already failed.
   absl::Status Track(std::shared_ptr<Event> done);
 
   absl::Status CopyFromHost(void* to, const void* from, size_t bytes) override;

@@ -22,7 +22,8 @@ SmPartition PartitionOf(const Slice& slice) {
   return {slice.device_sm_count, slice.device_sm_granularity, slice.device_sm_groups};
 }
 
-// `describe` says what a slice holds, or nothing if that is of no account.
+// Lists the other processes' slices on the device of `wanted`, for an error message. `describe`
+// returns what a slice holds, or "" to leave the slice out.
 std::string ListHolders(const Slice& wanted, const std::vector<Entry>& others,
                         absl::FunctionRef<std::string(const Slice&)> describe) {
   constexpr size_t kMostListed = 12;
@@ -80,7 +81,7 @@ absl::Status AdmitSms(const Slices& wanted, const std::vector<Entry>& others) {
     askers.push_back(slice);
     asked.push_back(slice->sm_count_asked);
   }
-  // A card whose driver has not started has no SM figures. Opening it tells why.
+  // A card whose driver could not start has no SM figures. Opening the card reports the reason.
   if (askers.empty() || device.device_sm_count == 0) return absl::OkStatus();
   const std::optional<std::vector<SmSet>> chosen = partition.Choose(asked, free);
   if (!chosen) {
@@ -102,7 +103,8 @@ absl::Status AdmitSms(const Slices& wanted, const std::vector<Entry>& others) {
 }  // namespace
 
 Slice ToSlice(const LogicalDevice& logical, const PhysicalDevice& physical) {
-  // Only the CPU is without a UUID, so an app's own type of device is known by its name.
+  // In the registry an empty UUID means the CPU, so any other device without a UUID, such as an
+  // app's own type, is identified by its name.
   const bool lacks_uuid = physical.uuid.empty() && physical.type != "CPU";
   return {.label = logical.label,
           .physical_device = physical.name,
@@ -114,7 +116,7 @@ Slice ToSlice(const LogicalDevice& logical, const PhysicalDevice& physical) {
           .device_sm_granularity = physical.sm_granularity,
           .device_sm_groups = physical.sm_groups,
           .limit_bytes = logical.memory_limit_bytes.value_or(0),
-          // Such a reserve takes what it finds, so it cannot fail to fit.
+          // With `reserves_free_memory` the reserve is whatever memory is free, so it always fits.
           .reserve_bytes = logical.reserves_free_memory ? 0 : logical.memory_reserve_bytes,
           .sm_count_asked = logical.sm_count_asked,
           .sm_count = logical.sm_count,

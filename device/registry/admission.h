@@ -12,12 +12,12 @@
 
 namespace tessera::internal::registry {
 
-// What a logical device asks of the registry. It has no SMs yet.
+// Converts a logical device to its request to the registry. No SM groups are granted yet.
 Slice ToSlice(const LogicalDevice& logical, const PhysicalDevice& physical);
 std::vector<Slice> ToSlices(const std::vector<LogicalDevice>& devices, const Machine& machine);
 
-// Checks reserves and cores, and gives SMs to the slices that ask for some and have none. An error
-// names those who hold what is missing.
+// Checks that the reserves and cores of `wanted` are available, and grants SMs to the slices that
+// ask for some and have none. An error names the processes that hold the missing resource.
 absl::Status Admit(std::vector<Slice>& wanted, const std::vector<Entry>& others);
 
 // What `others` hold of the device that `slice` is on. The memory includes their CUDA contexts.

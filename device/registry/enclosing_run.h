@@ -9,13 +9,13 @@ namespace tessera::internal::registry {
 
 // The path of the run's entry.
 inline constexpr char kRunVariable[] = "TESSERA_RUN";
-// The entry's first contents, so that damage to the file frees nobody from the budget.
+// The entry's initial contents, so that the budget still applies if the file is damaged or deleted.
 inline constexpr char kRunEntryVariable[] = "TESSERA_RUN_ENTRY";
 
 bool IsInsideRun();
-// As it is now, or as it began if its file is lost.
+// The run's current entry, or its initial entry if the file cannot be read. Absent outside a run.
 std::optional<Entry> EnclosingRun();
-// Absent also for a run without a card.
+// The run's slice of a card. Absent outside a run, and for a run without a card.
 std::optional<Slice> EnclosingRunsCard();
 
 }  // namespace tessera::internal::registry

@@ -19,7 +19,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Entry, pid, process, is_run, mps
 
 namespace {
 
-// Thousands of these can be added without overflow.
+// The upper bound lets thousands of sizes be summed without overflow.
 bool IsSize(int64_t bytes) { return bytes >= 0 && bytes <= int64_t{1} << 48; }
 
 bool AreBelow(const std::vector<int>& numbers, int end) {

@@ -22,7 +22,7 @@ struct Slice {
   std::string physical_device{};
   std::string uuid{};
   bool emulated = false;
-  // It is claimed for a change of config that is still being made.
+  // True while the slice is claimed for a config change that has not been completed.
   bool pending = false;
 
   // These are as in PhysicalDevice. A run that finds them here need not start CUDA to learn them.
@@ -36,8 +36,8 @@ struct Slice {
   int64_t reserve_bytes = 0;
   int sm_count_asked = 0;
   int sm_count = 0;
-  std::vector<int> sm_groups{};  // Those that it has been granted, numbered as in SmSet.
-  std::vector<int> cores{};      // Those that it has been granted.
+  std::vector<int> sm_groups{};  // The granted SM groups, numbered as in SmSet.
+  std::vector<int> cores{};      // The granted CPU cores.
 
   int64_t used_bytes = 0;
   int64_t peak_bytes = 0;
@@ -53,7 +53,8 @@ struct Member {
   int64_t used_bytes = 0;
 };
 
-// `tessera resize` writes this for an app, which answers in place.
+// `tessera resize` writes this request into an app's entry, and the app writes its answer into the
+// same struct.
 struct ResizeRequest {
   bool operator==(const ResizeRequest&) const = default;
 
@@ -72,16 +73,16 @@ struct Entry {
   int pid = 0;
   std::string process{};
   bool is_run = false;
-  std::string mps_folder{};     // Of the daemon that it needs, if any.
+  std::string mps_folder{};     // The folder of the MPS daemon that the entry needs, if any.
   std::vector<Slice> slices{};  // A run's slice of a card comes first.
   std::vector<Member> members{};
   ResizeRequest resize{};
 
-  std::string path{};  // Where it was read from. It is not stored.
+  std::string path{};  // The file that the entry was read from. Not stored in the JSON.
 };
 
 std::string ToText(const Entry& entry);
-// Absent if the text is damaged, or has a number that cannot be true.
+// Absent if the text is damaged or holds a number that is out of range.
 std::optional<Entry> FromText(std::string_view text);
 
 }  // namespace tessera::internal::registry

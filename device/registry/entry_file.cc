@@ -19,13 +19,14 @@ using std::chrono::milliseconds;
 constexpr off_t kLargestEntry = off_t{16} << 20;
 constexpr size_t kMappedBytes = 1;
 
-// A pipe or a link in an entry's place must neither block nor lead elsewhere.
+// If an entry has been replaced by a FIFO or a symbolic link, opening it must neither block nor
+// follow the link.
 Descriptor Open(const std::string& path, int access) {
   return Descriptor(open(path.c_str(), access | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
 }
 
-bool Retry(milliseconds patience, const std::function<bool()>& take_lock) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool Retry(milliseconds timeout, const std::function<bool()>& take_lock) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (!take_lock()) {
     if (errno != EAGAIN || std::chrono::steady_clock::now() >= deadline) return false;
     std::this_thread::sleep_for(std::chrono::microseconds(200));
@@ -50,9 +51,10 @@ bool IsAlive(const Descriptor& file) { return IsLocked(file, kOwnerId, 0); }
 
 class ContentsLock {
  public:
-  ContentsLock(const Descriptor& file, short type, milliseconds patience)
-      : file_(file), is_held_(Retry(patience, [&] { return LockByte(file, type, 0); })) {}
-  // Closing would not release it if another thread has forked meanwhile.
+  ContentsLock(const Descriptor& file, short type, milliseconds timeout)
+      : file_(file), is_held_(Retry(timeout, [&] { return LockByte(file, type, 0); })) {}
+  // Unlock explicitly: if another thread has forked meanwhile, the child shares the open file, and
+  // closing this descriptor would not release the lock.
   ~ContentsLock() {
     if (is_held_) LockByte(file_, F_UNLCK, 0);
   }
@@ -98,10 +100,10 @@ Descriptor::~Descriptor() {
   errno = cause;
 }
 
-FileLock::FileLock(const std::string& path, milliseconds patience)
+FileLock::FileLock(const std::string& path, milliseconds timeout)
     : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
       is_held_(file_ &&
-               Retry(patience, [&] { return flock(file_.get(), LOCK_EX | LOCK_NB) == 0; })) {}
+               Retry(timeout, [&] { return flock(file_.get(), LOCK_EX | LOCK_NB) == 0; })) {}
 
 FileLock::~FileLock() {
   if (is_held_ && file_) flock(file_.get(), LOCK_UN);
@@ -135,8 +137,8 @@ int64_t NewId() {
 std::optional<Entry> ReadEntry(const std::string& path) {
   const Descriptor file = Open(path, O_RDONLY);
   if (!file || !IsAlive(file)) return std::nullopt;
-  // A writer that keeps the lock for longer is suspended, and its single write is done or not
-  // begun.
+  // Read even if the lock times out. A writer that holds it this long is suspended, and since it
+  // stores the entry with a single write, the file has either the old contents or the new.
   const ContentsLock lock(file, F_RDLCK, milliseconds(500));
   std::optional<Entry> entry = FromText(ReadText(file));
   if (!entry) return std::nullopt;
@@ -161,7 +163,8 @@ bool ChangeEntry(const std::string& path, const std::function<void(Entry&)>& cha
   DropDeadMembers(file, entry);
   change(entry);
   if (entry == stored) return true;
-  // Padding covers the old contents in the same write, so a kill leaves the old or the new.
+  // Pad with spaces instead of truncating, so that one write replaces the contents. A process that
+  // is killed here then leaves either the old entry or the new one.
   std::string text = ToText(entry);
   if (stored) text.resize(std::max(text.size(), old_text.size()), ' ');
   errno = ENOSPC;

@@ -1,10 +1,10 @@
 // The files of the registry, and their locks.
 //
-// Note [Entry locks]: an entry counts for as long as somebody holds a lock on its file, so the
-// kernel ends a dead process's claims. The locks are on single bytes, which have nothing to do with
-// the contents. Byte 0 is held during a read or a change. Byte 1 is held by the owner. Each member
-// of a run holds the byte of its own id. The folder has a lock too, which is held from checking
-// what is free until the claim is written, and is taken before any entry's.
+// Note [Entry locks]: an entry is alive as long as some process holds a lock on its file, so the
+// kernel releases a dead process's claims. Each lock covers one byte offset, which is unrelated to
+// the file's contents. Byte 0 is held during a read or a change. Byte 1 is held by the owner. Each
+// member of a run holds the byte at its own id. The folder has a lock too, which is held from
+// checking what is free until the claim is written, and is taken before any entry's lock.
 #pragma once
 
 #include <chrono>
@@ -41,14 +41,15 @@ class Descriptor {
   int number_;
 };
 
-// The exclusive lock of a file or folder. Its holder may be suspended, so waiting for it ends.
+// An exclusive lock on a file or folder. The wait has a timeout, because the holder may be
+// suspended.
 class FileLock {
  public:
-  FileLock(const std::string& path, std::chrono::milliseconds patience);
+  FileLock(const std::string& path, std::chrono::milliseconds timeout);
   ~FileLock();
 
   bool is_held() const { return is_held_; }
-  // Lets a child keep the lock by itself.
+  // Gives up the descriptor without unlocking, so that a child that inherited it keeps the lock.
   int Release() { return file_.Release(); }
 
  private:
@@ -56,8 +57,8 @@ class FileLock {
   bool is_held_;
 };
 
-// Keeps an entry alive while this process lives. It needs no descriptor, which a program might
-// close, and a forked child does not share it.
+// Keeps an entry alive while this object and its process live. The lock is held through a memory
+// mapping, because a program might close a descriptor, and a forked child would share one.
 class Presence {
  public:
   Presence(const std::string& path, int64_t id);
@@ -76,7 +77,8 @@ Descriptor HoldByDescriptor(const std::string& path, int64_t id);
 // A random id above kOwnerId.
 int64_t NewId();
 
-// Both leave out the members that have died. A read gives nothing for a dead or damaged entry.
+// ReadEntry and ChangeEntry drop the members that have died. ReadEntry returns nullopt for a dead
+// or damaged entry.
 std::optional<Entry> ReadEntry(const std::string& path);
 // Calls `change` under the entry's lock, and stores the result. `if_damaged` replaces contents that
 // cannot be read. Returns false, and sets errno, if nothing was stored.
@@ -85,7 +87,8 @@ bool ChangeEntry(const std::string& path, const std::function<void(Entry&)>& cha
 
 // The live entries, in the order of their process ids.
 std::vector<Entry> ListEntries(const std::string& folder);
-// Needs the folder's lock, because a new entry is dead for an instant.
+// The caller must hold the folder's lock, because a new entry looks dead until its owner has locked
+// it.
 void RemoveDeadEntries(const std::string& folder);
 
 }  // namespace tessera::internal::registry

@@ -27,7 +27,8 @@ std::string Folder() {
   return std::filesystem::absolute(ChosenFolder(), unused);
 }
 
-// Anybody can make the default folder first. One that was chosen is shared on purpose.
+// Another user could have created the default folder in /tmp first, so its owner and mode are
+// checked. A folder named in TESSERA_REGISTRY may be shared on purpose, and need only be readable.
 absl::Status CheckFolder(const std::string& folder) {
   struct stat status = {};
   if (ChosenFolder() == nullptr && lstat(folder.c_str(), &status) == 0 &&
@@ -74,8 +75,8 @@ absl::Status Registry::Add(Entry& entry) const {
   const Descriptor file(open(entry.path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   struct stat folder = {};
   if (!file || stat(folder_.c_str(), &folder) != 0) return RegistryError(folder_);
-  // Whoever may read or write the folder may do that to its entries, whatever the umask. In a
-  // sticky folder, as in /tmp, each user's files are that user's own to change.
+  // The entry gets the folder's read and write permissions, whatever the umask. In a sticky folder
+  // such as /tmp, only the file's owner may write it.
   const mode_t allowed = (folder.st_mode & S_ISVTX) != 0 ? 0644 : 0666;
   const bool is_stored = fchmod(file.get(), folder.st_mode & allowed) == 0 &&
                          ChangeEntry(entry.path, [](Entry&) {}, &entry);

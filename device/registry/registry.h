@@ -10,7 +10,7 @@
 
 namespace tessera::internal::registry {
 
-// The live entries. It makes no folder: where there is none, there are no entries.
+// Returns the live entries. A missing folder is not created, and counts as empty.
 absl::StatusOr<std::vector<Entry>> ReadRegistry();
 
 // The registry under its lock, for checking and writing claims.
@@ -21,7 +21,9 @@ class Registry {
 
   const std::string& folder() const { return folder_; }
   std::vector<Entry> List() const { return ListEntries(folder_); }
-  // Stores the entry in a new file, and sets its path. It must be held before the lock is released.
+  // Stores the entry in a new file, and sets `entry.path`. The caller must lock the entry, with
+  // Presence or HoldByDescriptor, before it destroys this Registry, or the entry is removed as
+  // dead.
   absl::Status Add(Entry& entry) const;
 
  private:
@@ -31,7 +33,7 @@ class Registry {
   const FileLock lock_;
 };
 
-// For a call on the registry that has just failed and set errno.
+// The error for a system call on the registry that has just failed and set errno.
 absl::Status RegistryError(std::string_view path);
 
 }  // namespace tessera::internal::registry

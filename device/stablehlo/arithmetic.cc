@@ -89,7 +89,8 @@ Value RoundTo(const Value& x, Type type) {
                    " : i32, mantissa_bits = ", type.bits - 1 - exponent_bits, " : i32");
   const Value rounded = x.builder->Add({"stablehlo.reduce_precision", {x}, {x}, attributes});
   if (type != DType::kFloat16) return rounded;
-  // That instruction flushes float16's subnormal numbers, which are the multiples of 2^-24.
+  // reduce_precision flushes float16's subnormal numbers to zero, so those are rounded separately,
+  // to multiples of 2^-24.
   const Value subnormal = Unary("stablehlo.round_nearest_even", x * 0x1p24) * 0x1p-24;
   return Select(Abs(x) < 0x1p-14, subnormal, rounded);
 }

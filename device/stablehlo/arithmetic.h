@@ -8,7 +8,7 @@
 
 namespace tessera::internal::hlo {
 
-// A value, or a number that takes the type of the value that it meets.
+// An operand: either a Value, or a C++ number that takes the element type of the other operand.
 struct Term {
   Term(const Value& value) : content(value) {}
   Term(std::integral auto number) : content(static_cast<int64_t>(number)) {}
@@ -28,15 +28,17 @@ Value HighestLike(const Value& model);
 
 Value Convert(const Value& x, Type type);
 Value Bitcast(const Value& x, Type type);
-// A half type as float32, and any other as it is.
+// Converts float16 and bfloat16 to float32, and returns any other value unchanged.
 Value Widen(const Value& x);
-// Rounds to the digits and the range of a floating dtype, and keeps the type. A compiler may drop a
-// pair of conversions, but not this.
+// Rounds `x` to the precision and range of the floating type `type`, without changing the element
+// type of `x`. A compiler may optimize away a pair of conversions, but not this rounding.
 Value RoundTo(const Value& x, Type type);
-// The error function. XLA's own stops short of 1, and Gelu would multiply the gap by a huge x.
+// erf(x), made exactly 1 or -1 for large |x|. XLA's own erf stays just short of that, and Gelu
+// would multiply the difference by a huge x.
 Value SaturatedErf(const Value& x);
-// Hides a constant from the compiler, which would otherwise regroup sums with it, and multiply by
-// its rounded reciprocal in place of a division.
+// An optimization barrier for a constant. Without it, the compiler would reassociate sums that
+// contain the constant, and replace a division by it with a multiplication by its rounded
+// reciprocal.
 Value Opaque(const Value& x);
 
 // Any instruction whose result has the type of its operands.
@@ -78,7 +80,8 @@ inline Value operator>=(const Value& a, const Term& b) { return Compare("GE", a,
 inline Value IsNan(const Value& x) { return NotEqual(x, x); }
 
 Value Select(const Value& condition, const Term& if_true, const Term& if_false);
-// NaN wins. With StableHLO's own maximum and minimum, that depends on the compiler's settings.
+// Maximum and minimum that return NaN if either operand is NaN. Whether StableHLO's own maximum and
+// minimum do so depends on the compiler's settings.
 inline Value Larger(const Value& a, const Value& b) { return Select((a > b) | IsNan(a), a, b); }
 inline Value Smaller(const Value& a, const Value& b) { return Select((a < b) | IsNan(a), a, b); }
 

@@ -19,7 +19,8 @@ auto ReducerOf(Merge merge) {
   return [merge](const Values& pair) { return Values{merge(pair[0], pair[1])}; };
 }
 
-// One instruction on several arrays and their identities, which gives an array of `dims` for each.
+// Adds one instruction that reduces all of `xs` together, starting from `identities`. Returns an
+// array of `dims` for each of `xs`.
 Values AddReduction(Instruction instruction, const Values& xs, const Values& identities,
                     const Ints& dims, Reducer reducer) {
   instruction.operands = xs;
@@ -180,7 +181,7 @@ Value Dot(const Value& a, const Value& b, Type result, const DotOptions& options
       absl::StrCat("dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [", batch,
                    "], rhs_batching_dimensions = [", batch, "], lhs_contracting_dimensions = [",
                    inner_of_a, "], rhs_contracting_dimensions = [", inner_of_b, "]>, ",
-                   // A half type has no digits that TF32 would drop.
+                   // A 16-bit type loses no precision in TF32.
                    PrecisionAttribute(options.allow_tf32 || a.type.bits == 16));
   return a.builder->Add({"stablehlo.dot_general", {a, b}, {{result, dims}}, attributes});
 }
@@ -206,7 +207,8 @@ Value GatherRows(const Value& table, const Value& numbers) {
 
 Value ScatterRows(const Value& table, const Value& numbers, const Value& updates, Merge merge) {
   if (table.size() == 0 || updates.size() == 0) return table;
-  // A plug-in may narrow its indices to 32 bits, which must not bring one back into range.
+  // Replace every out-of-range index with `rows`. A plug-in may narrow indices to 32 bits, which
+  // could otherwise wrap a large one back into range.
   const int64_t rows = table.dims[1];
   const Value bounded = Select((numbers >= 0) & (numbers < rows), numbers, rows);
   return table.builder->Add(

@@ -31,7 +31,8 @@ std::string Literal(const TensorType& type, const void* elements) {
   const auto bytes = static_cast<size_t>(type.size() * type.type.bits / 8);
   const std::string_view data(static_cast<const char*>(elements), bytes);
   if (!type.type.is_bool()) return absl::StrCat("\"0x", absl::BytesToHexString(data), "\"");
-  // The versions of MLIR differ in how they pack bools into hexadecimal digits.
+  // Bools are written as a list, because versions of MLIR differ in how they pack them into
+  // hexadecimal digits.
   const auto write = [](std::string* out, char bit) { out->append(bit != 0 ? "true" : "false"); };
   return absl::StrCat("[", absl::StrJoin(data, ", ", write), "]");
 }

@@ -71,7 +71,8 @@ class Builder {
   Values AddAll(const Instruction& instruction);
   Value Add(const Instruction& instruction) { return AddAll(instruction)[0]; }
 
-  // The text of a region, such as a reduction's or a loop's body. What `body` adds goes into it.
+  // Returns the text of a region, such as a reduction's or a loop's body. Instructions that `body`
+  // adds go into the region instead of the enclosing function.
   std::string WriteRegion(absl::Span<const TensorType> arguments,
                           absl::FunctionRef<Values(const Values&)> body);
   // The text of the whole function.

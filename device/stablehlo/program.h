@@ -16,18 +16,19 @@ namespace tessera::internal::hlo {
 struct Program {
   std::string text;
   size_t result_count = 0;
-  // If there are any, one more result says which of these has reported a fault. It is an int64[3]:
-  // the op's position here or else -1, and the two numbers of the report.
+  // The ops that can report a fault. If there are any, the last result, which `result_count`
+  // includes, is an int64[3]: the index in this list of the first op that reported a fault, or -1
+  // if none did, followed by the report's value and bound.
   std::vector<const OpDef*> fallible_ops;
 };
 
 class ProgramBuilder {
  public:
-  // It does not read the view's data.
+  // Uses only the view's dtype and shape, not its data.
   Value AddArgument(const TensorView& view);
   // The view's data is in host memory.
   Value AddConstant(const TensorView& view);
-  // For an op that has a lowering. `outputs` gives the dtypes and shapes.
+  // `op` must have a lowering. `outputs` gives the dtypes and shapes of the results.
   Values AddCall(const OpDef& op, const Params& params, Values inputs,
                  absl::Span<const TensorView* const> outputs);
   Program Finish(const Values& results);
@@ -48,8 +49,8 @@ class LoweringContext {
   TensorType output(size_t i = 0) const;
   Builder& builder() const { return program.builder_; }
 
-  // Fails the run if `is_bad` holds anywhere. The first such element of `value` and of `bound`
-  // fill in the op's fault_message.
+  // Fails the run if any element of `is_bad` is true. The elements of `value` and `bound` at the
+  // first such position replace $0 and $1 in the op's fault_message.
   void ReportFault(const Value& is_bad, const Value& value, const Term& bound = 0) const;
 
   ProgramBuilder& program;
