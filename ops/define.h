@@ -34,7 +34,7 @@ inline constexpr bool kWithCuda = false;
 using AttrKind = Attrs::Kind;
 using Lowering = hlo::LoweringContext;
 
-// The base of such a struct.
+// The base of the structs described at the top of this file. It supplies the defaults.
 struct BuiltInOp {
   struct Params {};
   static constexpr OpTraits kTraits = {};
@@ -55,7 +55,8 @@ std::string FormatField(const Field& field) {
   }
 }
 
-// False for a field that is not plain.
+// Whether two fields are known to be equal. Always false for a type that cannot be compared by its
+// bytes, other than a floating-point number or Ints.
 template <typename Field>
 bool IsSameField(const Field& a, const Field& b) {
   if constexpr (std::is_floating_point_v<Field>) {
@@ -138,8 +139,9 @@ typename Op::Params ParseParams(const Attrs& attrs) {
   }
 }
 
-// Calls `use` with the op's Params. They are parsed here only if an app has found the op's
-// functions through ListOps, and calls them with a context of its own.
+// Calls `use` with the op's Params. The executor passes them in `given`, already parsed. They are
+// parsed from `attrs` only when an app has found the op's functions through ListOps and calls them
+// with a context of its own.
 template <typename Op, typename Use>
 auto WithParams(const Params* given, const Attrs& attrs, const Use& use) {
   using Typed = TypedParams<typename Op::Params>;

@@ -22,7 +22,7 @@ bool IsInput(const OpDef& op, const AttrDef& attr) {
   return std::ranges::count(TraitsOf(op).attr_inputs, attr.name, &AttrInput::attr) > 0;
 }
 
-// Integers may stand for floating numbers.
+// Converts an integer, or a list of integers, where the attr expects floating-point numbers.
 Attrs::Value Widened(const Attrs::Value& value, Attrs::Kind wanted) {
   if (const auto* number = std::get_if<int64_t>(&value); number && wanted == Attrs::Kind::kFloat) {
     return static_cast<double>(*number);
@@ -64,7 +64,8 @@ absl::StatusOr<Attrs> CheckAttrs(const OpDef& op, const Attrs& given) {
   return checked;
 }
 
-// An app's kernel gets a dtype that was added after the first release only if it asks for that.
+// Rejects a dtype that was added after the first release, unless the app's OpDef lists it. The
+// app's kernel may have been written before that dtype existed.
 absl::Status CheckNewerDTypes(const OpDef& op, Inputs inputs, const Attrs& attrs) {
   const auto check = [&](DType dtype) {
     if (!IsKnown(dtype) || (kAllTypes | op.dtypes).contains(dtype)) return absl::OkStatus();
@@ -89,8 +90,8 @@ absl::Status CheckForm(const AttrInput& input, const Shape& shape) {
   return Invalid(input.attr, " has the shape ", shape.ToString(), ". Give ", wanted, ".");
 }
 
-// Sets an attr from the values of the tensor that stands for it. A kFloat attr also sets "dtype",
-// and stays an integer if its tensor is one.
+// Sets an attr from the values of the input tensor that supplies it. A kFloat attr also sets
+// "dtype", and is stored as an integer if the tensor has an integer dtype.
 absl::Status ReadAttr(const AttrDef& attr, const Tensor& tensor, Attrs& attrs) {
   const DType dtype = tensor.dtype();
   const DType wanted = attr.kind == Attrs::Kind::kFloat ? attrs.Get<DType>("dtype", dtype)
@@ -116,7 +117,8 @@ absl::Status ReadAttr(const AttrDef& attr, const Tensor& tensor, Attrs& attrs) {
   return status;
 }
 
-// Takes the inputs that stand for attrs out of `inputs`.
+// Some inputs supply attrs, such as Reshape's shape. Reads those into `attrs`, and removes them
+// from `inputs`.
 absl::Status MoveInputsToAttrs(const OpDef& op, Operands& inputs, Attrs& attrs) {
   const int64_t count = std::ssize(inputs);
   const int64_t as_attrs = std::ssize(TraitsOf(op).attr_inputs);
@@ -152,7 +154,7 @@ absl::StatusOr<Outputs> CheckAndRun(const OpDef& op, const Operands& inputs, con
   Operands operands = inputs;
   TESSERA_RETURN_IF_ERROR(MoveInputsToAttrs(op, operands, attrs));
   if (TraitsOf(op).expand != nullptr) return RunComposite(op, operands, attrs);
-  // Without operands, the inputs that stood for attrs say where the op runs.
+  // If every input has become an attr, the op is placed by the devices of those inputs.
   const RunOptions options = {.target = operands.empty() ? DeviceFor(inputs) : nullptr};
   if (op.traits != nullptr) return RunAll(op, operands, *op.traits->parse(attrs), options);
   TESSERA_RETURN_IF_ERROR(CheckNewerDTypes(op, operands, attrs));

@@ -15,7 +15,7 @@ namespace tessera::internal {
 
 using OpDefs = std::vector<const OpDef*>;
 
-// Each family's. A new one is also named in OpRegistry::Global.
+// Each function returns the ops of one family. Add a new one to OpRegistry::Global too.
 OpDefs CombineOps();
 OpDefs CompositeArrayOps();
 OpDefs CompositeNnOps();
@@ -38,8 +38,8 @@ class OpRegistry {
   explicit OpRegistry(const OpDefs& built_in);
 
   absl::StatusOr<const OpDef*> Find(std::string_view name) const;
-  // An app's op replaces a built-in of its name, unless the first release had that one already. So
-  // a new built-in never breaks an app.
+  // An app's op replaces a built-in op of the same name, unless that built-in was in the first
+  // release. Adding a built-in op therefore never breaks an app that already uses the name.
   absl::Status Register(const OpDef& op);
   // Sorted by name.
   OpDefs List() const;

@@ -8,12 +8,12 @@
 namespace tessera::internal {
 
 absl::Status SameAsInput(ShapeContext& context);
-// Inputs from `first` on.
+// Checks that the inputs from index `first` on all have the same dtype.
 absl::Status CheckSameDType(const ShapeContext& context, size_t first = 0);
 absl::Status CheckIndices(const TensorView& indices);
-// `axis` as a number from 0 up.
+// Checks that `axis` is in [-rank, rank), and returns it as a non-negative index.
 absl::StatusOr<int> CheckAxis(int64_t axis, int rank);
-// The same for an axis that has been checked.
+// Converts an axis that has already been checked to a non-negative index.
 inline int AxisFromStart(int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
@@ -27,7 +27,8 @@ inline Ints DimsOf(const Shape& shape) { return {shape.dims().begin(), shape.dim
 Tensor ScalarTensor(const Scalar& number, DType dtype, Device* device);
 
 inline bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
-// A half type as float32, for a formula whose steps could overflow or lose too much.
+// Casts float16 and bfloat16 to float32, for a formula whose intermediate values could overflow or
+// lose precision. Other dtypes are returned unchanged.
 inline Tensor Widen(const Tensor& x) { return IsHalf(x.dtype()) ? Cast(x, DType::kFloat32) : x; }
 inline Tensor CastIfNeeded(Tensor x, DType dtype) {
   return x.dtype() == dtype ? std::move(x) : Cast(x, dtype);

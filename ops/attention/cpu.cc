@@ -33,7 +33,8 @@ struct Blocks {
   size_t bytes;
 };
 
-// In several lanes, so that the compiler may use vectors without changing the order of a sum.
+// Reduces `values` in several independent lanes, so that the compiler can vectorize the loop
+// without reordering a floating-point sum.
 template <typename F, typename Merge>
 F Fold(const F* values, int64_t count, F start, const Merge& merge) {
   constexpr int64_t kLanes = 16;

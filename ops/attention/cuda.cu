@@ -1,5 +1,6 @@
-// A block takes some queries of one head, and a stretch of the values' columns. Each warp takes a
-// few of those queries. While scores are computed a lane stands for a key, and then for a column.
+// Each block handles some queries of one head and a range of the value columns, and each warp a few
+// of those queries. A lane handles one key while the scores are computed, and then a few value
+// columns while the weighted values are summed.
 #include "tessera/ops/attention/kernels.h"
 #include "tessera/ops/support/launch.cuh"
 
@@ -22,7 +23,8 @@ __device__ F AcrossWarp(F value, const Merge& merge) {
   return value;
 }
 
-// Rows from `first` on and columns from `column` on. What lies beyond `end` or `width` is 0.
+// Loads the tile that starts at row `first` and at `column`. Elements at or beyond row `end` or
+// column `width` are set to 0.
 template <typename T, typename F, int kRows, int kPitch>
 __device__ void LoadTile(F (&tile)[kRows][kPitch], const T* from, int64_t first, int64_t end,
                          int64_t column, int64_t width) {

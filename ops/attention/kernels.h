@@ -14,7 +14,7 @@ namespace tessera::internal {
 struct AttentionParams {
   double scale = 1;
   bool causal = false;
-  bool queries_are_last = false;  // In place of `query_offset`.
+  bool queries_are_last = false;  // Aligns the queries with the last keys; ignores query_offset.
   int64_t query_offset = 0;
   bool has_mask = false;
   bool has_lengths = false;
@@ -25,6 +25,7 @@ struct AttentionParams {
 template <typename T>
 struct AttentionProblem {
   using F = ComputeType<T>;
+  // The score of a key that is masked out.
   static constexpr F kHidden = -std::numeric_limits<F>::infinity();
 
   // One query head of one batch entry.
@@ -66,7 +67,7 @@ struct AttentionProblem {
   TESSERA_HOST_DEVICE Head HeadAt(int64_t index) const {
     const int64_t entry = index / heads;
     const int64_t shared = index / (heads / key_heads);
-    // A length that was out of range has been reported, and is -1.
+    // CheckedIndices has already reported a length that is out of range, and replaced it by -1.
     const int64_t length =
         lengths == nullptr ? key_count : std::max<int64_t>(0, lengths[entry * length_stride]);
     return {queries + index * query_count * width,
@@ -78,13 +79,13 @@ struct AttentionProblem {
             p.queries_are_last ? length - query_count : p.query_offset};
   }
 
-  // The query sees no key from this one on.
+  // Returns one past the last key that `query` may attend to.
   TESSERA_HOST_DEVICE int64_t KeyEnd(const Head& head, int64_t query) const {
     if (!p.causal) return head.length;
     return std::max<int64_t>(0, std::min(head.length, query + head.query_offset + 1));
   }
 
-  // For a key before KeyEnd.
+  // Scales and masks the dot product of a query and a key. Requires key < KeyEnd(head, query).
   TESSERA_HOST_DEVICE F Score(const Head& head, int64_t query, int64_t key, F product) const {
     const F score = product * static_cast<F>(p.scale);
     if (mask == nullptr) return score;

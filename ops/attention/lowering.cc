@@ -7,7 +7,8 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// The heads that share a key head, as one head with more queries.
+// For grouped-query attention: merges the query heads that share a key head into one head with more
+// queries.
 Value Grouped(const Value& x, int64_t key_heads) {
   return Reshape(x, {x.dims[0], key_heads, x.dims[1] / key_heads * x.dims[2], x.dims[3]});
 }
@@ -44,7 +45,8 @@ Value LowerAttention(const LoweringContext& context, const AttentionParams& para
   Value lengths = ToValue(context.builder(), DType::kInt64, key_count);
   if (params.has_lengths) {
     lengths = Reshape(context.inputs.back(), {context.inputs.back().size(), 1, 1, 1});
-    // A cache may hold anything beyond its length, and NaN times a weight of 0 is NaN.
+    // Zero the values beyond the length. A key-value cache may hold anything there, and a NaN times
+    // a weight of 0 would still be NaN.
     const Value positions = Iota(context.builder(), {DType::kInt64, {key_count, 1}}, 0);
     values = Select(positions < lengths, values, 0);
   }

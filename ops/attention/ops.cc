@@ -9,8 +9,8 @@
 namespace tessera::internal {
 namespace {
 
-// Computes the weights again, for a block of queries at a time, so its memory too is linear in the
-// sequences' lengths.
+// The backward pass. It recomputes the attention weights for one block of queries at a time, so
+// that, as in the forward pass, memory use is linear in the sequence lengths.
 class AttentionGradient {
  public:
   AttentionGradient(const GradientContext& c, const AttentionParams& p)
@@ -51,7 +51,8 @@ class AttentionGradient {
   static Tensor Rows(const Tensor& x, int64_t first, int64_t count) {
     return x.shape()[2] == 1 ? x : Slice(x, {0, 0, first, 0}, {-1, -1, count, -1});
   }
-  // The heads that share a key head, as one head with more queries, and back.
+  // For grouped-query attention: Grouped merges the query heads that share a key head into one head
+  // with more queries, and Ungrouped splits them again.
   Tensor Grouped(const Tensor& x) const {
     return Reshape(x, {shape_[0], keys_.shape()[1], -1, x.shape()[3]});
   }

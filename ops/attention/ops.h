@@ -5,7 +5,7 @@
 
 namespace tessera::internal {
 
-// The inputs have been checked, and the mask has rank 4.
+// The caller must have checked the inputs, and reshaped the mask, if any, to rank 4.
 Tensor FusedAttention(Inputs inputs, const AttentionParams& params);
 
 }  // namespace tessera::internal

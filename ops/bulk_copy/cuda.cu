@@ -7,7 +7,8 @@ namespace {
 
 constexpr int64_t kBytesForEachBlock = int64_t{kBlock} * 4 * sizeof(uint4);
 
-// They travel as kernel arguments, so few ranges get a kernel with room for few.
+// This struct is passed by value as a kernel argument. Its capacity is a template parameter so that
+// a launch with few ranges has small arguments.
 template <int kMostRanges, int kMostRecords>
 struct Ranges {
   CopyRange ranges[kMostRanges];
@@ -51,7 +52,8 @@ absl::Status LaunchSome(absl::Span<const CopyRange> ranges,
   Ranges<kMostRanges, kMostRecords> all = {};
   int64_t blocks = 0;
   for (size_t i = 0; i < ranges.size(); ++i) {
-    // A copy after a fault is rare, and each block that only checks for one reads host memory.
+    // A copy that runs only after a fault gets one block for each range. Faults are rare, and every
+    // block must read the fault records from host memory even if it then copies nothing.
     const int64_t most = if_failed ? 1 : 1 << 16;
     blocks += std::min(most, DivideUp(static_cast<int64_t>(ranges[i].bytes), kBytesForEachBlock));
     all.ranges[i] = ranges[i];

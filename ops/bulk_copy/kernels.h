@@ -1,5 +1,5 @@
-// Many copies within a device in one launch, perhaps only if a kernel before it has, or has not,
-// reported a fault.
+// Many copies within a device in one launch. The copies can be conditional on whether an earlier
+// kernel has reported a fault.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-// For compiled graphs and for variables. It works on addresses, so it is no op on tensors.
+// Bulk copies, for compiled graphs and variables. BulkCopy takes raw addresses, not tensors.
 #pragma once
 
 #include <memory>
@@ -9,14 +9,14 @@
 
 namespace tessera::internal {
 
-// It launches nothing if there are no ranges.
+// Queues the copies on `device`. Launches nothing if there are no ranges.
 absl::Status LaunchBulkCopy(Device& device, BulkCopyParams copy);
 
 // For a caller that launches or captures the kernel itself.
 const OpDef& BulkCopyDef();
 std::shared_ptr<const Params> NewBulkCopyParams(BulkCopyParams copy);
 
-// The op that gives its input in new storage.
+// The Snapshot op, which copies its input into new storage.
 const OpDef& SnapshotDef();
 
 }  // namespace tessera::internal

@@ -41,7 +41,7 @@ struct StridedSliceByName {
     Ints begin(shape.rank(), 0);
     Ints end = DimsOf(shape);
     Ints strides(shape.rank(), 1);
-    Ints new_axes;  // In the result, and so are the shrunk axes before they go.
+    Ints new_axes;  // Positions in the result. `shrunk` holds positions in the input.
     Ints shrunk;
     int axis = 0;
     for (int entry = 0; entry < count; ++entry) {

@@ -1,6 +1,6 @@
-// Makes the OpDef through which Execute reaches a function that is made of other ops. It takes a
-// struct with a `kDef`, as in ops/define.h, with `kInputs` if tensors stand for attrs, and with
-// `Expand(inputs, attrs)`, which gives a tensor or several.
+// Makes the OpDef through which Execute calls a composite function, which is one made of other ops.
+// kComposite takes a struct that has a `kDef` as in ops/define.h, `kInputs` if some input tensors
+// supply attrs, and `Expand(inputs, attrs)`, which returns one tensor or several.
 #pragma once
 
 #include "tessera/ops/composite/compose.h"

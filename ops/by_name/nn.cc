@@ -31,7 +31,7 @@ class ImageAttrs {
     return {first, first + rank - 2};
   }
 
-  // The numbers for the batch and the channels must be `neutral`.
+  // Returns the spatial entries of `all`, whose batch and channel entries must equal `neutral`.
   absl::StatusOr<Ints> Spatial(std::string_view name, const Ints& all, int64_t neutral) const {
     if (std::ssize(all) != rank || all[0] != neutral ||
         all[channels_first ? 1 : rank - 1] != neutral) {
@@ -120,7 +120,7 @@ struct DepthwiseByName {
   }
 };
 
-// Its tensors are the filter, and the gradient of the convolution's output.
+// The tensor inputs are the filter and the gradient of the convolution's output.
 template <int kRank>
 struct ConvBackpropByName {
   static constexpr AttrInput kInputs[] = {{"input_sizes", 0, kVector}};
@@ -212,8 +212,8 @@ struct ResizeByName {
   }
 };
 
-// Its inputs are x, the scale, the offset, and the running mean and variance. Of TensorFlow's
-// outputs it has the first three: the result, and the new running mean and variance.
+// The inputs are x, the scale, the offset, and the running mean and variance. The outputs are the
+// first three of TensorFlow's: the result, and the new running mean and variance.
 struct BatchNormByName {
   static constexpr AttrDef kAttrs[] = {{"epsilon", AttrKind::kFloat},
                                        {"exponential_avg_factor", AttrKind::kFloat},

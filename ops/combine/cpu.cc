@@ -31,7 +31,8 @@ template <typename T, typename Reducer>
 HWY_NOINLINE void CombineRange(Views inputs, Views outputs, int64_t divisor, int64_t begin,
                                int64_t end) {
   constexpr int64_t kChunk = 512;
-  // Results that would not stay in the caches anyway need not be read into them first.
+  // Outputs too large to stay in the caches are written with non-temporal stores, which avoid
+  // reading each cache line first.
   const bool bypass_caches = outputs.size() * outputs[0]->bytes() >= size_t{32} << 20;
   alignas(64) Wide<T> merged[kChunk];
   for (; begin < end; begin += kChunk) {

@@ -60,7 +60,8 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-// The pointers travel as kernel arguments, so few members get a kernel with few.
+// The pointers are passed by value as kernel arguments. kCapacity keeps the arguments small when
+// there are few inputs and outputs.
 template <typename T, int kCapacity>
 absl::Status LaunchCombine(const CombineRule& rule, const KernelContext& c) {
   Members<kCapacity> members = {};

@@ -22,8 +22,9 @@ struct CombineRule {
 
   Reduction merge = Reduction::kSum;
   int64_t divisor = 1;
-  // The inputs and the outputs fall into this many equally long, independent lists. With at most
-  // kMaxUnevenCombined inputs and outputs, each list's tensors may have a size of their own.
+  // The number of independent reductions in the call. The inputs, and likewise the outputs, are
+  // split evenly among them. The parts' tensors may differ in size only if the call has at most
+  // kMaxUnevenCombined inputs and at most that many outputs.
   int parts = 1;
 };
 

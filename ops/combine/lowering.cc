@@ -9,9 +9,9 @@ Values LowerCombine(const LoweringContext& context, const CombineRule& rule) {
   const size_t outputs_in_part = context.outputs.size() / rule.parts;
   Values results;
   for (size_t first = 0; first < context.inputs.size(); first += inputs_in_part) {
-    Value merged = Accumulable(context.input(first));
+    Value merged = ToAccumulatorType(context.input(first));
     for (size_t i = 1; i < inputs_in_part; ++i) {
-      merged = MergeOf(rule.merge)(merged, Accumulable(context.input(first + i)));
+      merged = MergeOf(rule.merge)(merged, ToAccumulatorType(context.input(first + i)));
     }
     if (rule.divisor != 1) merged = merged / Opaque(ScalarLike(merged, rule.divisor));
     results.insert(results.end(), outputs_in_part, merged);

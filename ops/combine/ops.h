@@ -6,9 +6,10 @@
 
 namespace tessera::internal {
 
-// As an op, for tensors of one shape. It has no gradient unless `rule` is a plain sum.
+// Merges tensors of one shape by `rule`. Unlike AddN, this op has no gradient.
 Tensor Combine(Inputs inputs, const CombineRule& rule);
-// On memory that the caller has put in order with the device's stream.
+// Launches the kernel directly on views. The caller must already have ordered other accesses to
+// their memory with the device's stream.
 absl::Status LaunchCombine(Device& device, Views inputs, Views outputs, const CombineRule& rule);
 
 }  // namespace tessera::internal

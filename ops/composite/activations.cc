@@ -7,7 +7,7 @@
 namespace tessera {
 namespace {
 
-// A half is rounded once, at the end.
+// Evaluates `formula` in float32 for a half type, so that the result is rounded only once.
 Tensor Activation(std::string_view name, const Tensor& x,
                   absl::FunctionRef<Tensor(const Tensor&)> formula) {
   return internal::Compose(name, {&x}, [&]() -> absl::StatusOr<Tensor> {
@@ -55,7 +55,7 @@ Tensor HardSwish(const Tensor& x) {
   return Activation("HardSwish", x, [](const Tensor& v) { return HardSigmoid(v) * v; });
 }
 
-// (1 + tanh u) / 2 is the sigmoid of 2u, which keeps its digits far below 0.
+// (1 + tanh u) / 2 equals sigmoid(2u), and the sigmoid stays precise for very negative u.
 Tensor GeluTanh(const Tensor& x) {
   constexpr double kFactor = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return Activation("GeluTanh", x, [](const Tensor& v) {

@@ -14,9 +14,9 @@ Tensor Compose(std::string_view name, Inputs inputs,
   if (device == nullptr || std::ranges::any_of(inputs, is_bad)) {
     return Reject(name, inputs, Invalid("it got no tensor. Give it one at least."));
   }
-  std::optional<OnDevice> beside_inputs;
+  std::optional<OnDevice> input_device_scope;
   if (this_thread.scope == nullptr || this_thread.scope->device != device) {
-    beside_inputs.emplace(device);
+    input_device_scope.emplace(device);
   }
   absl::StatusOr<Tensor> result = body();
   return result.ok() ? *std::move(result) : Reject(name, inputs, result.status());

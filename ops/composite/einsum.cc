@@ -1,4 +1,4 @@
-// Contracts its operands a pair at a time, each pair as one batched product.
+// Einsum contracts its operands a pair at a time, each pair as one batched matrix product.
 #include <algorithm>
 #include <map>
 
@@ -35,7 +35,8 @@ struct Term {
   std::string labels;
 };
 
-// `broadcast_axes` gives the number of axes of an ellipsis from the number of letters beside it.
+// Returns one label for each axis of a term. `broadcast_axes` takes the number of letters in the
+// term, and returns how many axes its ellipsis covers.
 absl::StatusOr<std::string> ParseLabels(std::string_view text,
                                         absl::FunctionRef<int64_t(int64_t)> broadcast_axes) {
   const size_t dots = text.find("...");
@@ -49,7 +50,7 @@ absl::StatusOr<std::string> ParseLabels(std::string_view text,
   return labels.insert(dots, kEllipsisLabels.substr(kEllipsisLabels.size() - count));
 }
 
-// Keeps the elements whose indices agree on the two axes, which become the term's last.
+// Takes the diagonal of the axes `first` and `second`. The diagonal becomes the last axis.
 Term Diagonal(const Term& term, int first, int second) {
   Term result;
   Ints order;

@@ -1,4 +1,5 @@
-// Each of these sees its table as a matrix, and turns its indices into numbers of rows.
+// Every gather and scatter here reshapes its table to a matrix, and converts its indices to row
+// numbers of that matrix.
 #include "tessera/ops/composite/gathering.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ namespace {
 struct Selection {
   Ints matrix;  // The table's shape as a matrix.
   Tensor rows;
-  Ints picked;  // The shape of what the rows hold.
+  Ints picked;  // The shape of the gathered result, or of the updates.
 };
 
 absl::StatusOr<Selection> SelectSlices(const Shape& table, const Tensor& indices,

@@ -7,7 +7,8 @@ namespace tessera::internal {
 
 enum class NegativeIndices { kFail, kCountFromEnd };
 
-// Indices into an axis of that length, as int64 from 0 up.
+// Checks `indices` against an axis of `length` elements, and returns them as non-negative int64. An
+// index that is out of range is reported as a fault, and becomes -1.
 Tensor CheckedIndices(const Tensor& indices, int64_t length, NegativeIndices negative);
 Tensor GatherSlices(const Tensor& table, const Tensor& indices, int64_t batch_dims,
                     NegativeIndices negative);

@@ -5,7 +5,7 @@ namespace tessera {
 namespace internal {
 namespace {
 
-// A tensor with channels, in the type to compute in.
+// The input of a normalization, together with its channel axis. Half types are computed in float32.
 class Channels {
  public:
   static absl::StatusOr<Channels> Of(const Tensor& x, const NormOptions& options,
@@ -30,7 +30,8 @@ class Channels {
     return axes;
   }
 
-  // A number for each channel, ready to broadcast.
+  // Checks that `vector` has one number for each channel, and casts and reshapes it to broadcast
+  // against wide().
   absl::StatusOr<Tensor> Each(std::string_view name, const Tensor& vector) const {
     TESSERA_RETURN_IF_ERROR(vector.status());
     if (vector.shape() != Shape{count()} || !kFloatingTypes.contains(vector.dtype())) {
@@ -41,7 +42,7 @@ class Channels {
     return AlongAxis(CastIfNeeded(vector, dtype), axis_, x_.shape().rank());
   }
 
-  // Applies those that are not null, and goes back to the tensor's dtype.
+  // Applies `scale` and `offset`, each only if it is not null, and casts back to the input's dtype.
   absl::StatusOr<Tensor> Finish(Tensor y, const Tensor& scale, const Tensor& offset) const {
     if (!scale.is_null()) {
       TESSERA_ASSIGN_OR_RETURN(const Tensor factors, Each("scale", scale));

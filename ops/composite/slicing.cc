@@ -14,7 +14,8 @@ Lattice WholeLattice(const Shape& shape) {
   return {DimsOf(shape), Ints(shape.rank(), 0), DimsOf(shape), Ints(shape.rank(), 1)};
 }
 
-// Counts of this size can be added without overflow. The result's shape has a limit of its own.
+// Limits each count to 2^56, so that adding counts cannot overflow. The size of the result is
+// checked separately, by its Shape.
 absl::Status CheckCounts(std::string_view name, const Ints& counts, int rank) {
   if (std::ssize(counts) != rank) {
     return Invalid(name, " has ", counts.size(), " numbers. Give ", rank, ", one for each axis.");

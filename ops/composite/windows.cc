@@ -27,7 +27,7 @@ Ints SpatialDims(const Shape& shape, bool channels_first) {
   return {dims.begin(), dims.end()};
 }
 
-// It lacks the outputs' sizes.
+// Builds the window over `x`, except for each axis's `output`, which the caller must set.
 template <typename Options>
 absl::StatusOr<Window> WindowOver(const Tensor& x, const Ints& given_taps, const Options& options) {
   TESSERA_RETURN_IF_ERROR(CheckImages(x));
@@ -79,7 +79,8 @@ absl::Status FindOutputSizes(Window& window, bool same_padding, bool ceil_mode) 
   return absl::OkStatus();
 }
 
-// The kernels take [out, in / groups, spatial...] or [out, spatial..., in / groups].
+// Returns the filter in the layout that the kernels take: [out, in / groups, spatial...] with
+// channels_first, and otherwise [out, spatial..., in / groups].
 absl::StatusOr<Tensor> KernelFilter(const Tensor& x, const Tensor& filter,
                                     const ConvOptions& options) {
   TESSERA_RETURN_IF_ERROR(CheckDType(x, kFloatingTypes));
@@ -107,7 +108,8 @@ absl::Status ChannelMismatch(int64_t given, int64_t wanted, const ConvOptions& o
                        "or set channels_first.");
 }
 
-// The window of the Conv whose output is `x`. It lacks that Conv's input sizes.
+// Returns the window of the forward Conv whose output is `x`. The caller must set each axis's
+// `input`.
 absl::StatusOr<Window> TransposedWindow(const Tensor& x, const Tensor& kernel_filter,
                                         const ConvOptions& options) {
   const Shape& filter = kernel_filter.shape();
@@ -131,7 +133,8 @@ int64_t WholeLength(const WindowAxis& axis) {
   return (axis.output - 1) * axis.stride + axis.extent();
 }
 
-// The window's `before` and `input` say which part of the whole result is wanted.
+// Each axis's `before` and `input` give the start and the length of the part of the uncropped
+// result to return. Whatever lies outside the uncropped result is filled with zeros.
 absl::StatusOr<Tensor> RunTransposed(const Tensor& x, const Tensor& kernel_filter, Window window,
                                      const ConvOptions& options) {
   Ints zeros_before(x.shape().rank(), 0);

@@ -1,5 +1,5 @@
-// Convolution through oneDNN. It computes in float32 and in layouts of its own choice, so each
-// operand may be reordered through scratch memory, which the slice pays for.
+// Convolution through oneDNN. The library computes in float32 and in layouts of its own choice, so
+// each operand may be reordered through scratch memory, which counts against the slice's limit.
 #include <array>
 #include <vector>
 
@@ -206,7 +206,8 @@ class Planner {
     return PrimitiveDesc(made, OneDnn().dnnl_primitive_desc_destroy);
   }
 
-  // From the tensor of `part` to `staged`, or for the result, back.
+  // Adds a step that reorders an input's tensor into `staged`. For the result, the step goes from
+  // `staged` to the tensor, and runs after the convolution.
   absl::Status AddReorder(ConvPart part, const_dnnl_memory_desc_t stored, const Argument& staged) {
     Argument from = {DNNL_ARG_FROM, stored, PositionOf(part)};
     Argument to = {DNNL_ARG_TO, staged.layout, std::nullopt, staged.scratch_offset};
@@ -254,7 +255,7 @@ class Planner {
   std::vector<Step> last_steps_;
 };
 
-// Null for what oneDNN does not take.
+// Returns null if oneDNN does not support the convolution, in which case the plain kernel runs.
 PlanOr PlanFor(const ConvParams& p, const KernelContext& c, KernelPlans& plans, int threads) {
   const DType dtype = c.output().dtype;
   if (dtype == DType::kFloat64 || HasEmptyInput(c)) return nullptr;
@@ -291,7 +292,7 @@ absl::Status RunStep(const Step& step, dnnl_stream_t stream, const KernelContext
 
 }  // namespace
 
-// If there can be no plan, PrepareConvolution says why.
+// Returns 0 if planning fails. PrepareConvolution then reports the error.
 size_t ConvolutionScratch(Target, const ConvParams& p, const KernelContext& c) {
   if (c.plans == nullptr) return 0;
   return ScratchOf(PlanFor(p, c, *c.plans, c.plans->backend().thread_count()));
@@ -320,7 +321,7 @@ absl::StatusOr<PackedConvolution> PlanPacking(const Window& window, bool has_bia
 absl::Status RunPlan(const KernelPlan& any_plan, const KernelContext& c) {
   const auto& plan = static_cast<const ConvolutionPlan&>(any_plan);
   TESSERA_DNNL(dnnl_threadpool_interop_set_max_concurrency, plan.threads);
-  LentThreads threads(*c.threads, plan.threads);
+  ThreadPoolAdapter threads(*c.threads, plan.threads);
   dnnl_stream_t made = nullptr;
   TESSERA_DNNL(dnnl_threadpool_interop_stream_create, &made, OneDnn().engine, &threads);
   const Owned<dnnl_stream> stream(made, OneDnn().dnnl_stream_destroy);

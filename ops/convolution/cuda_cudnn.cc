@@ -96,7 +96,7 @@ Window ForCudnn(Window window) {
   return window;
 }
 
-// Null if cuDNN has no engine for it that fits.
+// Returns null if cuDNN has no engine for the convolution that fits in `workspace` bytes.
 absl::StatusOr<std::shared_ptr<const CudnnEngine>> EngineFor(const ConvParams& p,
                                                              const KernelContext& c,
                                                              KernelPlans& plans, size_t alignment,
@@ -122,7 +122,8 @@ absl::StatusOr<std::shared_ptr<const CudnnEngine>> EngineFor(const ConvParams& p
 
 }  // namespace
 
-// The addresses are not known yet, but nearly all tensors are aligned as cuDNN likes best.
+// The addresses are not known yet, so this assumes the 16-byte alignment that cuDNN prefers, which
+// nearly all tensors have.
 size_t ConvolutionScratch(Target, const ConvParams& p, const KernelContext& c) {
   if (c.plans == nullptr) return 0;
   const auto engine = EngineFor(p, c, *c.plans, 16, c.scratch_bytes / 2);

@@ -9,7 +9,8 @@
 namespace tessera::internal {
 
 // A convolution relates an image, a filter and an output. A kernel takes two of them, in that
-// order, and computes the third. For the image or the filter, that is its gradient.
+// order, and computes the third. Computing kImage or kFilter gives that part's gradient, and the
+// kOutput input is then the gradient of the output.
 enum class ConvPart : int64_t { kImage, kFilter, kOutput };
 
 struct ConvParams {
@@ -21,7 +22,7 @@ struct ConvParams {
 // A float32 convolution on a CPU, whose filter is kept in the layout that oneDNN wants for it.
 struct PackedConvolution {
   Window window;
-  std::string layout;  // The same for all that can share a packed filter.
+  std::string layout;  // Equal for convolutions that can share a packed filter.
   size_t filter_bytes = 0;
   size_t scratch_bytes = 0;
   std::shared_ptr<const KernelPlan> packing;
@@ -38,7 +39,8 @@ inline bool HasEmptyInput(const KernelContext& c) {
   return c.input(0).size() == 0 || c.input(1).size() == 0;
 }
 
-// One element of the result, for what no library takes.
+// The fallback for convolutions that oneDNN or cuDNN does not support. Each call computes one
+// element of the result.
 template <typename T>
 struct PlainConvolution {
   using F = ComputeType<T>;
@@ -125,8 +127,9 @@ absl::StatusOr<std::shared_ptr<const KernelPlan>> PrepareConvolution(Target,
                                                                      KernelPlans& plans);
 absl::Status Convolve(Target, const ConvParams& params, const KernelContext& context);
 absl::StatusOr<PackedConvolution> PlanPacking(const Window& window, bool has_bias, int threads);
-// Runs either plan of those. The kernel's tensors are the filter and its packed bytes; or the
-// images, those bytes, perhaps the bias, and the result.
+// Runs one of a PackedConvolution's plans. For `packing`, the input is the filter and the output is
+// the packed filter. For `convolving`, the inputs are the images, the packed filter and the bias,
+// if any.
 absl::Status RunPlan(const KernelPlan& plan, const KernelContext& context);
 }  // namespace cpu
 namespace cuda {

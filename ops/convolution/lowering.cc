@@ -19,7 +19,7 @@ struct Correlation {
   int64_t batch_groups = 1;
 };
 
-// The padding at the end is whatever gives the result's size.
+// Emits the instruction. The padding after each axis is derived from `c.result_dims`.
 Value Correlate(const Value& image, const Value& filter, const Correlation& c, bool allow_tf32) {
   const auto spanned = [](int64_t count, int64_t step) { return (count - 1) * step + 1; };
   Ints padding_after;
@@ -49,7 +49,7 @@ Value SwapAxes(const Value& x, int axis) {
   return Transpose(x, order);
 }
 
-Value OutputOf(const Value& image, const Value& filter, const ConvParams& params) {
+Value ConvForward(const Value& image, const Value& filter, const ConvParams& params) {
   const Window& w = params.window;
   const Correlation correlation = {.result_dims = w.output().Dims(w.rank),
                                    .strides = w.Along(&WindowAxis::stride),
@@ -60,9 +60,9 @@ Value OutputOf(const Value& image, const Value& filter, const ConvParams& params
   return Correlate(image, filter, correlation, params.allow_tf32);
 }
 
-// Spreads the output by the strides, and convolves it with the filter's mirror image, in which the
-// input and output channels of each group have changed places.
-Value ImageOf(const Value& filter, const Value& output, const ConvParams& params) {
+// The gradient of the image. Dilates the output's gradient by the strides, and convolves it with
+// the spatially reversed filter, whose input and output channels are swapped within each group.
+Value ConvImageGradient(const Value& filter, const Value& output, const ConvParams& params) {
   const Window& w = params.window;
   Ints grouped = filter.dims;
   grouped[0] /= w.groups;
@@ -88,8 +88,9 @@ Value ImageOf(const Value& filter, const Value& output, const ConvParams& params
   return Correlate(output, mirrored, correlation, params.allow_tf32);
 }
 
-// Convolves the image with the output, summing over the batch in place of the channels.
-Value FilterOf(const Value& image, const Value& output, const ConvParams& params) {
+// The gradient of the filter. Convolves the image with the output's gradient, summing over the
+// batch instead of the channels.
+Value ConvFilterGradient(const Value& image, const Value& output, const ConvParams& params) {
   const Window& w = params.window;
   Ints dims = w.filter().Dims(w.rank);
   std::swap(dims[0], dims[1]);
@@ -128,17 +129,17 @@ Value LowerConvolution(const LoweringContext& context, const ConvParams& params)
   const bool filter_last = params.window.filter_channels_last != 0;
   switch (params.result) {
     case ConvPart::kImage:
-      return AsStored(
-          ImageOf(ChannelsFirst(first, filter_last), ChannelsFirst(second, images_last), params),
-          images_last);
+      return AsStored(ConvImageGradient(ChannelsFirst(first, filter_last),
+                                        ChannelsFirst(second, images_last), params),
+                      images_last);
     case ConvPart::kFilter:
-      return AsStored(
-          FilterOf(ChannelsFirst(first, images_last), ChannelsFirst(second, images_last), params),
-          filter_last);
+      return AsStored(ConvFilterGradient(ChannelsFirst(first, images_last),
+                                         ChannelsFirst(second, images_last), params),
+                      filter_last);
     default:
-      return AsStored(
-          OutputOf(ChannelsFirst(first, images_last), ChannelsFirst(second, filter_last), params),
-          images_last);
+      return AsStored(ConvForward(ChannelsFirst(first, images_last),
+                                  ChannelsFirst(second, filter_last), params),
+                      images_last);
   }
 }
 

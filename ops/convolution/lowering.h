@@ -6,7 +6,8 @@
 
 namespace tessera::internal::hlo {
 
-// Between the layout in which an image or a filter is stored, and that with its channels first.
+// ChannelsFirst transposes an image or a filter from its stored layout to channels-first, and
+// AsStored transposes it back. `is_stored_last` says whether the stored layout is channels-last.
 Value ChannelsFirst(const Value& x, bool is_stored_last);
 Value AsStored(const Value& x, bool is_stored_last);
 

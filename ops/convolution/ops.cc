@@ -51,7 +51,8 @@ struct PlanField {
   PackedConvolution plan;
 };
 
-// With one input it packs that filter, and with more it convolves.
+// Given only a filter, this op packs it. Given images, a packed filter and perhaps a bias, it
+// convolves.
 struct PackedConvolutionOp : BuiltInOp {
   struct Params {
     PlanField packed;

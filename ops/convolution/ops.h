@@ -10,7 +10,7 @@ namespace tessera::internal {
 // Computes one part of a convolution from the other two, whose shapes are those of the window.
 Tensor ConvolutionPart(const Tensor& first, const Tensor& second, const ConvParams& params);
 
-// Absent for what oneDNN does not take.
+// Returns nullopt if oneDNN cannot plan the convolution.
 std::optional<PackedConvolution> PlanPackedConvolution(const ConvParams& params, bool has_bias,
                                                        Device& device);
 Tensor PackFilter(const Tensor& filter, const PackedConvolution& plan);

@@ -10,7 +10,7 @@ namespace tessera::internal {
   X(Sub) X(Mul) X(Div) X(FloorDiv) X(FloorMod) X(Pow) X(Maximum) X(Minimum) X(SquaredDifference)
 // These have no public function.
 #define TESSERA_GRADIENT_OPS(X) X(ReluGrad) X(SqrtGrad) X(RsqrtGrad)
-// Execute does not know these either.
+// These have no public function, and are not registered for Execute.
 #define TESSERA_PRIVATE_OPS(X) X(SigmoidCrossEntropy)
 
 struct AddOp : MapOp<2, kArithmeticTypes> {
@@ -145,12 +145,13 @@ struct SquaredDifferenceOp : MapOp<2, kSignedArithmeticTypes> {
   static auto GradientOfB(const auto& g) { return (g.b - g.a) * 2 * g.dy; }
 };
 
-// Of a logit, and a target from 0 to 1.
+// The inputs are a logit and a target in [0, 1].
 struct SigmoidCrossEntropyOp : MapOp<2, kFloatingTypes> {
   static constexpr std::string_view kName = "SigmoidCrossEntropy";
   static constexpr bool kIsExpensive = true;
   TESSERA_APPLY(C<T> x, C<T> target) {
-    // No two large terms cancel, and an infinite logit that agrees with its target costs nothing.
+    // This form avoids cancellation between large terms, and gives a loss of 0, not NaN, for an
+    // infinite logit that agrees with its target.
     const C<T> slope = x > 0 ? 1 - target : -target;
     return (slope == 0 ? 0 : slope * x) + std::log1p(std::exp(-std::abs(x)));
   }
@@ -164,7 +165,8 @@ struct SigmoidCrossEntropyOp : MapOp<2, kFloatingTypes> {
   static auto GradientOfB(const auto& g) { return -g.a * g.dy; }
 };
 
-// These three take a result and its gradient. No gradient means none, even beside a NaN result.
+// These three ops take the forward result `y` and its gradient `dy`. Where `dy` is 0 they return 0,
+// even if `y` is NaN.
 struct ReluGradOp : MapOp<2, kFloatingTypes> {
   static constexpr std::string_view kName = "ReluGrad";
   TESSERA_APPLY(C<T> y, C<T> dy) { return y > 0 ? dy : 0; }

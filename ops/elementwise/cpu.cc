@@ -1,4 +1,4 @@
-// Feeds the elementwise loops, which know only adjacent elements, with broadcast operands.
+// Broadcasting for the elementwise CPU loops, which themselves accept only contiguous arrays.
 #include <algorithm>
 
 #include "tessera/ops/elementwise/map_program.h"
@@ -8,9 +8,10 @@
 namespace tessera::internal::cpu {
 namespace {
 
-// Elements of a broadcast operand that are laid out at a time. They stay in the first-level cache.
+// How many elements of a broadcast operand are expanded into a buffer at a time. The buffers fit in
+// the first-level cache.
 constexpr int64_t kChunk = 512;
-// Rows of this length repay a call of their own.
+// A row of at least this length is worth a separate call of the loop.
 constexpr int64_t kLongRow = 64;
 
 const void* At(const TensorView& view, int64_t element) {

@@ -14,7 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tessera::internal::cpu::HWY_NAMESPACE {
 
-// The compiler vectorizes an op's own Apply unless that calls the math library. These stand in.
+// The compiler vectorizes an op's Apply unless Apply calls the math library. These overloads are
+// hand-vectorized replacements for some of the ops that do.
 template <typename D, typename V>
 HWY_INLINE V Vectorized(ExpOp, D d, V x) {
   return FullExp(d, x);
@@ -45,7 +46,8 @@ template <typename Op, typename T>
 HWY_FLATTEN void VectorLoop(const void* const* inputs, void* out, int64_t size, const FaultSink&) {
   const T* x = static_cast<const T*>(inputs[0]);
   ForEachVector<T>(size, [&](int64_t i, int64_t count) HWY_ATTR {
-    StoreSome(Vectorized(Op(), Tag<T>(), LoadSome(x + i, count)), static_cast<T*>(out) + i, count);
+    StorePartial(Vectorized(Op(), Tag<T>(), LoadPartial(x + i, count)), static_cast<T*>(out) + i,
+                 count);
   });
 }
 

@@ -5,7 +5,8 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// StableHLO leaves a division by 0 open, and that of the lowest integer by -1.
+// Reports a zero divisor as a fault, and returns `b` with each 0 and -1 replaced by 1. StableHLO
+// does not define the result of dividing by 0, or of dividing the lowest integer by -1.
 Value SafeDivisor(const Value& a, const Value& b, const LoweringContext& context) {
   const Value is_zero = Equal(b, 0);
   context.ReportFault(BroadcastTo(is_zero, context.output().dims), a);
@@ -13,6 +14,7 @@ Value SafeDivisor(const Value& a, const Value& b, const LoweringContext& context
   return Select(is_signed ? is_zero | Equal(b, -1) : is_zero, 1, b);
 }
 
+// The quotient rounded toward zero. `safe` is SafeDivisor's result for `b`.
 Value Quotient(const Value& a, const Value& b, const Value& safe) {
   return a.type.kind == DTypeKind::kSigned ? Select(Equal(b, -1), -a, a / safe) : a / safe;
 }
@@ -21,6 +23,7 @@ Value HasWrongSign(const Value& rest, const Value& divisor) {
   return NotEqual(rest, 0) & NotEqual(rest < 0, divisor < 0);
 }
 
+// Converts a floating-point value to a signed integer type, clamping to its range. NaN becomes 0.
 Value Saturate(const Value& x, Type type) {
   const Value converted = Convert(x, type);
   const double edge = std::ldexp(1, type.bits - 1);
@@ -52,7 +55,7 @@ Value TruncatedRemainder(const Value& a, const Value& b, const LoweringContext& 
 
 Value Power(const Value& base, const Value& power, const LoweringContext& context) {
   if (base.type.is_floating()) return Binary("stablehlo.power", base, power);
-  // XLA's own power of integers looks at only the low bits of the exponent.
+  // Exponentiation by squaring, because XLA's integer power uses only the low bits of the exponent.
   const Ints dims = context.output().dims;
   const Value all_powers = BroadcastTo(power, dims);
   context.ReportFault(all_powers < 0, power);
@@ -69,7 +72,8 @@ Value Power(const Value& base, const Value& power, const LoweringContext& contex
                has_more_bits, take_one_bit)[0];
 }
 
-// It follows CastOp.
+// Must match CastOp in cast.h: a half type is reached through float32, a floating-point value
+// saturates when cast to an integer, and uint8 is reached through int32.
 Value CastTo(const Value& x, Type type) {
   if (type.is_floating() && type.bits == 16) {
     return Convert(RoundTo(Convert(x, DType::kFloat32), type), type);

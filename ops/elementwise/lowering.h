@@ -5,12 +5,13 @@
 
 namespace tessera::internal::hlo {
 
-// These report an integer's division by zero. A quotient has the stored type's digits.
+// These report integer division by zero as a fault. FloorQuotient rounds a floating-point quotient
+// to the input's dtype before taking the floor, as the kernel does.
 Value FloorQuotient(const Value& a, const Value& b, const LoweringContext& context);
 Value FloorRemainder(const Value& a, const Value& b, const LoweringContext& context);
 Value TruncatedQuotient(const Value& a, const Value& b, const LoweringContext& context);
 Value TruncatedRemainder(const Value& a, const Value& b, const LoweringContext& context);
-// It reports an integer's negative power.
+// Reports a negative integer exponent as a fault.
 Value Power(const Value& base, const Value& power, const LoweringContext& context);
 Value CastTo(const Value& x, Type type);
 

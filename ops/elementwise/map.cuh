@@ -57,8 +57,8 @@ struct FlatArguments {
   int64_t packs;
 };
 
-// For whole, aligned packs without broadcasting. A small op's time goes to fetching the kernel and
-// its arguments, so this one has few of either.
+// The fast path for whole, aligned packs without broadcasting. A small op spends most of its time
+// fetching the kernel's code and arguments, so this kernel keeps both small.
 template <typename M, int kWidth, int... kInputs>
 __global__ void __launch_bounds__(kBlock) FlatKernel(FlatArguments<sizeof...(kInputs)> args) {
   const int64_t i = ThreadIndex();

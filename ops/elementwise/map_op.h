@@ -46,11 +46,14 @@ template <int kInputs, DTypeSet kTypes>
 struct MapOp {
   static constexpr int kArity = kInputs;
   static constexpr DTypeSet kDTypes = kTypes;
-  // Its arithmetic outweighs its memory traffic, so fewer elements repay another thread.
+  // True if the op's arithmetic costs more than its memory traffic. Such an op is split among
+  // threads at a smaller size.
   static constexpr bool kIsExpensive = false;
-  // Its gradient takes steps that a half type may not hold, so those are taken in float32.
+  // True if the gradient's intermediate values may not fit a half type. The gradient of a half type
+  // is then computed in float32.
   static constexpr bool kWidensGradient = false;
-  // If not empty, Apply takes a FaultSink too, and Lower its context, to report bad integers.
+  // The op's fault message. If it is not empty, Apply also takes a FaultSink and Lower also takes
+  // its LoweringContext, through which they report invalid integer operands.
   static constexpr std::string_view kFault{};
   template <typename T>
   using Out = T;
@@ -108,10 +111,10 @@ namespace cpu {
 // Applies one op at one dtype to `count` adjacent elements. `out` may be one of the inputs.
 using MapLoop = void (*)(const void* const* inputs, void* out, int64_t count, const FaultSink&);
 
-// No op of this size is worth handing to another thread.
+// Up to this many elements, even an expensive op runs on the calling thread.
 inline constexpr int64_t kSerialElements = 8192;
 
-// By dtype, for the best instruction set that this processor has.
+// Returns the op's loops, indexed by dtype, for the best instruction set that this processor has.
 template <typename Op>
 const MapLoop* ChooseLoops();
 

@@ -1,5 +1,6 @@
-// Several elementwise ops as one CPU kernel. It takes a tile that fits the first-level cache
-// through the same loops that the single ops use, so its results are theirs to the bit.
+// Several elementwise ops fused into one CPU kernel. The kernel runs the ops' ordinary loops on one
+// tile at a time, small enough for the first-level cache, so its results are bit-identical to those
+// of the separate ops.
 #pragma once
 
 #include <array>
@@ -11,7 +12,8 @@
 namespace tessera::internal {
 
 struct MapProgram {
-  // The first places are the kernel's inputs, and the others hold the steps' results.
+  // A place is a numbered slot that holds one tile. The first kMostOperands places are for the
+  // kernel's inputs, and the others hold the steps' results.
   static constexpr int kMostOperands = 10;
   static constexpr int kPlaces = 2 * kMostOperands + 1;
 
@@ -24,7 +26,7 @@ struct MapProgram {
 
   std::vector<Step> steps;
   size_t widest = 1;  // The bytes of the largest element that a step reads.
-  int64_t cost = 0;   // In additions.
+  int64_t cost = 0;   // The work for each element, where one addition costs 1.
 };
 
 namespace cpu {

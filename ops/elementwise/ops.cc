@@ -1,4 +1,4 @@
-// The OpDefs of the elementwise ops, and their C++ face.
+// The OpDefs of the elementwise ops, and their public C++ functions.
 #include "tessera/ops/elementwise/ops.h"
 
 #include "absl/strings/str_join.h"
@@ -44,7 +44,8 @@ absl::Status InferMap(ShapeContext& c, bool is_predicate) {
   return c.AddOutput(is_predicate ? DType::kBool : c.inputs.back()->dtype, shape);
 }
 
-// The result is computed again, since a half one may have overflowed or lost its digits.
+// Computes the gradient of a half-precision call in float32. The forward result is recomputed too,
+// since the half-precision one may have overflowed or lost precision.
 Gradients GradientInFloat32(const OpDef& op, const GradientContext& c) {
   const Tensor operands[] = {Widen(c.inputs.front()),
                              c.inputs.size() > 1 ? Widen(c.inputs.back()) : Tensor()};
@@ -167,7 +168,7 @@ struct FusedMapParams final : Params {
   MapProgram program;
 };
 
-// Only a compiled graph holds it, so it needs no shape rule.
+// The fused op appears only in compiled graphs, whose shapes are known, so it has no shape rule.
 constexpr OpTraits kFusedMapTraits = {.takes_host_scalars = true};
 constexpr OpDef kFusedMap = {.name = "Fused",
                              .cpu = {[](const KernelContext& c) {
@@ -179,7 +180,8 @@ constexpr OpDef kFusedMap = {.name = "Fused",
 
 using OperandState = std::remove_cvref_t<decltype(StateOf(std::declval<Operand&>()))>;
 
-// Numbers take the dtype of the tensors that they meet, and else the one that they suggest.
+// Runs `op` on operands that may be plain numbers. A number takes the dtype of a tensor operand. If
+// there is none, it becomes bool, int32 or float32, by the widest kind of number in the call.
 Tensor CallWithNumbers(const OpDef& op, absl::Span<const OperandState* const> operands,
                        unsigned expiring) {
   Device* device = nullptr;
@@ -205,11 +207,12 @@ Tensor CallWithNumbers(const OpDef& op, absl::Span<const OperandState* const> op
   return Run(op, {inputs, operands.size()}, NoParams(), {.expiring = expiring});
 }
 
-// Most calls have operands of one dtype and shape on one device, which leaves nothing to place or
-// to infer. For those, this takes the remaining steps of Run directly. Otherwise it returns null.
+// Most calls have operands of one dtype and shape on one device, and so need neither placement nor
+// shape inference. For those, this performs the remaining steps of Run directly. For any other call
+// it returns a null tensor.
 template <typename Op, typename... Rest>
-[[gnu::always_inline]] inline Tensor TryPlainCall(unsigned expiring, const Tensor& first,
-                                                  const Rest&... rest) {
+[[gnu::always_inline]] inline Tensor TryFastPath(unsigned expiring, const Tensor& first,
+                                                 const Rest&... rest) {
   const OpDef& op = kOp<Elementwise<Op>>;
   const TensorImpl* model = ImplOf(first);
   const auto is_plain = [](const TensorImpl* tensor) {
@@ -254,11 +257,12 @@ Tensor CallElementwise(Operands&... operands) {
   ((expiring |= unsigned{StateOf(operands).is_temporary()} << position++), ...);
   const bool has_numbers = (... || (StateOf(operands).tensor == nullptr));
   Tensor result = has_numbers ? CallWithNumbers(op, {&StateOf(operands)...}, expiring)
-                              : TryPlainCall<Op>(expiring, *StateOf(operands).tensor...);
+                              : TryFastPath<Op>(expiring, *StateOf(operands).tensor...);
   if (result.is_null()) {
     result = Run(op, {StateOf(operands).tensor...}, NoParams(), {.expiring = expiring});
   }
-  // An argument lives to the end of the whole expression; its tensor need not.
+  // Release the tensors that the Operands own now. The Operands themselves live until the end of
+  // the caller's full expression.
   ((StateOf(operands).owned = {}), ...);
   return result;
 }

@@ -3,7 +3,7 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// A number as the exact sum of two.
+// A number represented as the exact sum of two float64 values.
 struct TwoParts {
   Value high;
   Value low;
@@ -16,8 +16,9 @@ TwoParts TwoSum(const Value& a, const Value& b) {
   return {sum, (a - (sum - share_of_b)) + (b - share_of_b)};
 }
 
-// Two halves of 26 digits, whose products are exact.
-TwoParts SplitDigits(const Value& x) {
+// Splits a float64 into two parts of at most 26 significant bits, so that products of parts are
+// exact.
+TwoParts SplitSignificand(const Value& x) {
   constexpr int64_t kUnit = int64_t{1} << 27;
   const Value high = Bitcast((Bitcast(x, DType::kInt64) + kUnit / 2) & -kUnit, DType::kFloat64);
   return {high, x - high};
@@ -25,13 +26,14 @@ TwoParts SplitDigits(const Value& x) {
 
 // Dekker's error-free product.
 TwoParts TwoProduct(const Value& a, const Value& b) {
-  const TwoParts x = SplitDigits(a);
-  const TwoParts y = SplitDigits(b);
+  const TwoParts x = SplitSignificand(a);
+  const TwoParts y = SplitSignificand(b);
   const TwoParts upper = TwoSum(x.high * y.high, x.high * y.low + x.low * y.high);
   return TwoSum(upper.high, upper.low + x.low * y.low);
 }
 
-// An inexact sum gets an odd last digit, after which a second rounding does no harm.
+// Adds with round-to-odd: an inexact sum gets an odd last bit. Rounding that result again, to fewer
+// bits, gives the same value as rounding the exact sum once.
 Value SumRoundedToOdd(const Value& a, const Value& b) {
   const TwoParts sum = TwoSum(a, b);
   const Value bits = Bitcast(sum.high, DType::kInt64);

@@ -2,7 +2,7 @@
 //
 // StableHLO has no fused multiply-add. A compiler may fuse a product with a sum or not, and a GPU's
 // may divide float32 approximately. So every value here is a float64, every product is exact, and
-// rounding is a step of its own. It is for numbers of ordinary size, which cannot overflow.
+// rounding is a step of its own. Overflow is not handled, so the numbers must be of ordinary size.
 #pragma once
 
 #include "tessera/device/stablehlo/arrays.h"
@@ -16,12 +16,14 @@ class ExactArithmetic {
 
   bool is_double() const { return type_.bits == 64; }
   Value Constant(double number) const;
-  // After one sum, quotient or root of rounded values, this gives what `type` itself would.
+  // Rounds to `type`. Applied after a single sum, quotient or square root of rounded values, this
+  // gives the same result as computing in `type`.
   Value Round(const Value& x) const { return RoundTo(x, type_); }
   Value MultiplyAdd(const Value& a, const Value& b, const Value& c) const;
   Value Multiply(const Value& a, const Value& b) const { return MultiplyAdd(a, b, Constant(0)); }
 
-  // Applies `step` to a value of the shape of `model` and to each coefficient, in a loop.
+  // Emits a loop that computes `value = step(value, coefficient)` for each coefficient. The value
+  // starts as `initial`, broadcast to the shape of `model`.
   Value Fold(double initial, std::vector<double> coefficients, const Value& model,
              absl::FunctionRef<Value(const Value&, const Value&)> step) const;
 

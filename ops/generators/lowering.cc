@@ -8,7 +8,8 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// Every integer here is a uint64.
+// These functions mirror those of random.h. Philox's 32-bit words are held in uint64 values, and
+// masked with this constant.
 constexpr int64_t kLowWord = 0xFFFFFFFF;
 
 struct Key {
@@ -41,6 +42,7 @@ Value Uniform(const Words& words, size_t half, Type type) {
   return Convert(ShiftRight(bits, 64 - digits), DType::kFloat64) * std::ldexp(1, -digits);
 }
 
+// Must round exactly as PortableLog in random.h does.
 Value Logarithm(const Value& x, const ExactArithmetic& f) {
   constexpr int kMantissaBits = 52;
   constexpr int64_t kExponentOfHalf = 1022;
@@ -61,6 +63,7 @@ Value Logarithm(const Value& x, const ExactArithmetic& f) {
   return f.MultiplyAdd(doublings, f.Constant(M_LN2), f.Multiply(series, z));
 }
 
+// Must round exactly as PortableSin in random.h does.
 Value Sine(const Value& x, const ExactArithmetic& f) {
   const Value square = f.Multiply(x, x);
   std::vector<double> coefficients;

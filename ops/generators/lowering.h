@@ -1,4 +1,4 @@
-// Ranges and random numbers in StableHLO. The latter have the bits that random.h gives.
+// Ranges and random numbers in StableHLO. The random numbers match those of random.h bit for bit.
 #pragma once
 
 #include "tessera/device/stablehlo/program.h"

@@ -46,7 +46,8 @@ struct RangeOp : BuiltInOp {
   static constexpr OpDef kDef = {
       .name = "Range", .min_inputs = 0, .attrs = kAttrs, .dtypes = kSignedTypes};
 
-  // Execute adds the dtype of the three inputs, and keeps integers as they are.
+  // Execute stores the dtype of the three inputs as the attr "dtype", and stores integer inputs as
+  // integers although their attrs are kFloat.
   static Params Parse(const Attrs& attrs) {
     const auto dtype = attrs.Get<DType>("dtype");
     const auto number = [&](const AttrDef& attr) {
@@ -130,7 +131,7 @@ struct RandomOp : BuiltInOp {
 template <Distribution kDistribution>
 Tensor CallRandom(const Tensor& key, const Shape& shape, DType dtype) {
   using Op = RandomOp<kDistribution>;
-  // A bad shape's dimensions, once copied, would no longer show what was wrong.
+  // Check the shape here, because DimsOf drops the error that an invalid Shape carries.
   if (!shape.status().ok()) return Reject(Op::kDef.name, {&key}, shape.status());
   return Call<Op>({&key}, {DimsOf(shape), dtype});
 }

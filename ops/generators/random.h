@@ -49,7 +49,7 @@ TESSERA_HOST_DEVICE F Times(F a, F b) {
   return std::fma(a, b, F{0});
 }
 
-// For x in (0, 1]: 2 atanh((m - 1) / (m + 1)) of its mantissa, plus its exponent's share.
+// The logarithm of x in (0, 1]. With x = m 2^e, it is 2 atanh((m - 1) / (m + 1)) + e ln 2.
 template <typename F>
 TESSERA_HOST_DEVICE F PortableLog(F x) {
   int exponent = 0;
@@ -75,15 +75,17 @@ TESSERA_HOST_DEVICE F PortableSin(F x) {
   return Times(series, x);
 }
 
-// Box and Muller's transform. Half a turn of the sine has the distribution of a whole one.
+// The Box-Muller transform. The angle is drawn from [-pi/2, pi/2), where its sine has the same
+// distribution as over a full circle.
 template <typename F>
 TESSERA_HOST_DEVICE F StandardNormal(const RandomWords& bits) {
   const F radius = std::sqrt(Times(F{-2}, PortableLog(1 - UnitInterval<F>(bits.Wide(0)))));
   return Times(radius, PortableSin(Times(UnitInterval<F>(bits.Wide(1)) - F(0.5), F(M_PI))));
 }
 
-// Where a random permutation of [0, count) sends `index`: a Feistel network on a power of four,
-// applied until the result is in range.
+// Returns element `index` of a random permutation of [0, count). A Feistel network permutes a range
+// whose size is a power of four, and is applied again until the result is below `count` (cycle
+// walking).
 TESSERA_HOST_DEVICE uint64_t Permute(uint64_t seed, uint64_t stream, uint64_t index,
                                      uint64_t count) {
   int half = 3;

@@ -7,7 +7,8 @@
 namespace tessera::internal::cpu {
 namespace {
 
-// Rows of a cache line or more are copied whole. False if they are shorter.
+// Gathers with one memcpy for each row. Returns false, having done nothing, if the rows are shorter
+// than a cache line or the output is empty.
 bool GatherLongRows(int axis, const KernelContext& c) {
   const Indices indices(c.input(1));
   const GatherSizes sizes(c.input(0).shape, c.input(1), axis);

@@ -9,7 +9,8 @@ namespace {
 
 struct ListIndices {
   __device__ void operator()(int64_t i) const {
-    // One out of range has been reported by the gather. Here it sorts last and matches no row.
+    // An index that is out of range was already reported by the op that first read it. Here it gets
+    // the key `rows`, which sorts last and matches no row.
     keys[i] = indices[i] >= 0 && indices[i] < rows ? indices[i] : rows;
     positions[i] = i;
   }
@@ -70,7 +71,8 @@ struct ApplyUpdates {
   T* to;
 };
 
-// Asking CUB would need a current context, so this is a bound. CUB refuses one that is too low.
+// An upper bound on CUB's temporary storage, because asking CUB for the size would need a current
+// CUDA context. If the bound were too low, CUB would return an error.
 size_t SortBytes(int64_t count) { return 4 * count + (size_t{64} << 10); }
 
 // Sorts input 1 in the scratch memory. Each element of a table can then find its own updates, so

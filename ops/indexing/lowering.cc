@@ -3,7 +3,7 @@
 namespace tessera::internal::hlo {
 namespace {
 
-Value AsNumbers(const Value& indices) { return Flatten(Convert(indices, DType::kInt64)); }
+Value FlatInt64Indices(const Value& indices) { return Flatten(Convert(indices, DType::kInt64)); }
 
 // The table as [outer, rows, inner].
 Ints AroundAxis(const Shape& table, int axis) {
@@ -12,7 +12,8 @@ Ints AroundAxis(const Shape& table, int axis) {
 
 Value Second(const Value&, const Value& b) { return b; }
 
-// Puts the numbers of all but the last update of each row out of range.
+// Where several updates target one row, replaces the row number of all but the last by -1, which
+// ScatterRows skips. StableHLO does not define the order in which updates are applied.
 Value KeepLastOfEachRow(const Value& numbers, int64_t rows) {
   const Value order = Iota(*numbers.builder, {DType::kInt64, {1, numbers.size(), 1}}, 1);
   const Value none = BroadcastTo(ScalarLike(order, -1), {1, rows, 1});
@@ -24,7 +25,7 @@ Value KeepLastOfEachRow(const Value& numbers, int64_t rows) {
 
 Value LowerGather(const LoweringContext& context, int axis) {
   const Value& table = context.input(0);
-  const Value numbers = AsNumbers(context.input(1));
+  const Value numbers = FlatInt64Indices(context.input(1));
   const int64_t rows = table.dims[axis];
   context.ReportFault((numbers < 0) | (numbers >= rows), numbers, rows);
   return GatherRows(Reshape(table, AroundAxis(Shape(table.dims), axis)), numbers);
@@ -32,7 +33,7 @@ Value LowerGather(const LoweringContext& context, int axis) {
 
 Value LowerScatterSum(const LoweringContext& context, int axis) {
   const Ints dims = AroundAxis(context.outputs[0]->shape, axis);
-  const Value numbers = AsNumbers(context.input(1));
+  const Value numbers = FlatInt64Indices(context.input(1));
   const Value updates = Reshape(Widen(context.input(0)), {dims[0], numbers.size(), dims[2]});
   return ScatterRows(BroadcastTo(ScalarLike(updates, 0), dims), numbers, updates, Plus);
 }
@@ -41,7 +42,7 @@ Value LowerOneHot(const LoweringContext& context, int axis) {
   Ints dims = context.output().dims;
   const Value positions = Iota(context.builder(), {DType::kInt64, dims}, axis);
   dims[axis] = 1;
-  const Value is_on = Equal(positions, Reshape(AsNumbers(context.input(0)), dims));
+  const Value is_on = Equal(positions, Reshape(FlatInt64Indices(context.input(0)), dims));
   return Select(is_on, context.input(1), context.input(2));
 }
 
@@ -51,7 +52,7 @@ Value LowerOffsets(const LoweringContext& context, const OffsetRule& rule) {
   if (depth == 0) return BroadcastTo(ToValue(context.builder(), DType::kInt64, 0), {count});
   const Value bounds = context.builder().AddConstant({DType::kInt64, {depth}}, rule.bounds.data());
   const Value strides = context.builder().AddConstant(bounds, rule.strides.data());
-  const Value given = Reshape(AsNumbers(context.input(0)), {count, depth});
+  const Value given = Reshape(FlatInt64Indices(context.input(0)), {count, depth});
   const Value indices = rule.counts_from_end ? Select(given < 0, given + bounds, given) : given;
   context.ReportFault((indices < 0) | (indices >= bounds), given, bounds);
   return Sum(indices * strides, {1});

@@ -83,7 +83,7 @@ struct GatherOp : BuiltInOp {
   }
 };
 
-// Its inputs are the indices, and the values for on and off.
+// The inputs are the indices, the on value and the off value.
 struct OneHotOp : BuiltInOp {
   struct Params {
     int64_t depth = 0;

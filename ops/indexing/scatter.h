@@ -10,7 +10,8 @@
 
 namespace tessera::internal {
 
-// Each vector of indices, one for each of `bounds`, gives the sum of their products with `strides`.
+// How to turn a vector of indices into a flat offset. The vector has one index for each entry of
+// `bounds`, and the offset is its dot product with `strides`.
 struct OffsetRule {
   Ints bounds;
   Ints strides;

@@ -98,7 +98,7 @@ struct ScatterOp : BuiltInOp {
                 {},
                 Gather(c.dy() * table, rows) * OtherFactors(table, rows, updates)};
       default:
-        return ShareAmongExtremes(c);
+        return MinMaxGradient(c);
     }
   }
 
@@ -108,7 +108,8 @@ struct ScatterOp : BuiltInOp {
     return Equal(Gather(ScatterIntoRows(none, rows, order, Combiner::kUpdate), rows), order);
   }
 
-  // For each update, the product of the others of its element. Zeros cannot be divided out.
+  // For each update, returns the product of the other updates to the same element. Zeros cannot be
+  // divided out of the full product, so they are counted separately.
   static Tensor OtherFactors(const Tensor& table, const Tensor& rows, const Tensor& updates) {
     const Tensor is_zero = Cast(Equal(updates, 0), updates.dtype());
     const Tensor factors = updates + is_zero;
@@ -117,8 +118,9 @@ struct ScatterOp : BuiltInOp {
     return Select(Gather(zeros, rows) > is_zero, 0, Gather(product, rows) / factors);
   }
 
-  // All that equal the result share its gradient evenly.
-  static Gradients ShareAmongExtremes(const GradientContext& c) {
+  // The gradient of kMin and kMax. It is divided evenly among the table element and the updates
+  // that equal the result.
+  static Gradients MinMaxGradient(const GradientContext& c) {
     const Tensor& rows = c.inputs[1];
     const DType dtype = c.dy().dtype();
     const Tensor in_table = Cast(Equal(c.inputs[0], c.outputs[0]), dtype);

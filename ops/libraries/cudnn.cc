@@ -103,15 +103,16 @@ absl::StatusOr<bool> IsAcceptable(const Descriptor& configuration, bool allows_t
     return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && allows_tensor_cores);
   };
-  // Compiling takes up to seconds for each new shape.
+  // Engines that compile at run time are rejected, because that can take seconds for each new
+  // shape.
   return std::ranges::all_of(numerics, is_harmless) &&
          std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
-absl::StatusOr<std::vector<Descriptor>> Suggestions(const Descriptor& graph,
-                                                    cudnnBackendHeurMode_t mode,
-                                                    std::optional<int32_t> sm_count) {
-  constexpr int64_t kMostSuggestions = 64;
+absl::StatusOr<std::vector<Descriptor>> HeuristicConfigs(const Descriptor& graph,
+                                                         cudnnBackendHeurMode_t mode,
+                                                         std::optional<int32_t> sm_count) {
+  constexpr int64_t kMaxHeuristicConfigs = 64;
   TESSERA_ASSIGN_OR_RETURN(const Descriptor heuristics,
                            NewDescriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR));
   TESSERA_RETURN_IF_ERROR(Set(heuristics, {CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph}));
@@ -123,7 +124,7 @@ absl::StatusOr<std::vector<Descriptor>> Suggestions(const Descriptor& graph,
   }
   TESSERA_CUDNN(cudnnBackendFinalize, heuristics.get());
   return GetDescriptors(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                        CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostSuggestions);
+                        CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMaxHeuristicConfigs);
 }
 
 }  // namespace
@@ -208,12 +209,13 @@ PlanOr CudnnEngines::Find(std::shared_ptr<const CudnnHandle> handle, std::vector
                {{CUDNN_ATTR_OPERATIONGRAPH_OPS, engines->parts_.back()},
                 {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, engines->handle_->handle}}));
   engines->parts_.push_back(graph);
-  // For part of a card, cuDNN suggests only engines that can keep to that many SMs, and often none.
-  // The stream keeps the others to the slice's SMs just as well.
+  // Given an SM count below the card's, cuDNN suggests only engines that can limit themselves to
+  // that many SMs, and often none. So also ask without a count: the slice's stream confines those
+  // engines to its SMs anyway.
   for (const auto& [mode, sms] : {std::pair(CUDNN_HEUR_MODE_A, std::optional(sm_count)),
                                   {CUDNN_HEUR_MODE_A, std::nullopt},
                                   {CUDNN_HEUR_MODE_FALLBACK, std::nullopt}}) {
-    const absl::StatusOr<std::vector<Descriptor>> suggested = Suggestions(graph, mode, sms);
+    const absl::StatusOr<std::vector<Descriptor>> suggested = HeuristicConfigs(graph, mode, sms);
     if (absl::IsUnimplemented(suggested.status())) continue;
     TESSERA_RETURN_IF_ERROR(suggested.status());
     for (const Descriptor& configuration : *suggested) {

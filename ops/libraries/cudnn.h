@@ -29,13 +29,13 @@ struct Setting {
   void* pointer = nullptr;  // The value, if `values` is null.
 };
 
-// A finalized descriptor. What cuDNN does not support is UNIMPLEMENTED.
+// Creates and finalizes a descriptor. Fails with UNIMPLEMENTED if cuDNN does not support it.
 absl::StatusOr<Descriptor> Describe(cudnnBackendDescriptorType_t type,
                                     std::initializer_list<Setting> settings);
 cudnnDataType_t CudnnType(DType dtype);
 
-// A handle holds a stream, so each slice has its own. Destroying one would wait for every slice's
-// kernels, so it is kept for the card's next slice.
+// A cuDNN handle holds a stream, so each slice has its own handle. Destroying a handle would wait
+// for every slice's kernels, so the destructor keeps it for the next slice on the same card.
 class CudnnHandle final : public KernelPlan {
  public:
   // Loads cuDNN, or says why it cannot.
@@ -72,18 +72,19 @@ class CudnnEngines final : public KernelPlan {
   static PlanOr Find(std::shared_ptr<const CudnnHandle> handle, std::vector<Descriptor> parts,
                      int sm_count, bool allows_tensor_cores);
 
-  // The best that needs no more workspace than `limit`, or null.
+  // Returns the best engine that needs at most `limit` bytes of workspace, or null.
   absl::StatusOr<std::shared_ptr<const CudnnEngine>> Best(size_t limit, CudaInterop& card) const;
 
  private:
-  // Null if it turns out not to work.
+  // Returns null if cuDNN cannot build an execution plan for `configuration`.
   absl::StatusOr<std::shared_ptr<const CudnnEngine>> Build(const Descriptor& configuration) const;
 
   std::shared_ptr<const CudnnHandle> handle_;
   std::vector<Descriptor> parts_;
   std::vector<Descriptor> configurations_;
   mutable std::mutex mutex_;
-  // For the first configurations. Building one takes milliseconds.
+  // The results of Build for a prefix of `configurations_`. Engines are built on demand, because
+  // each takes milliseconds.
   mutable std::vector<std::shared_ptr<const CudnnEngine>> built_ ABSL_GUARDED_BY(mutex_);
 };
 

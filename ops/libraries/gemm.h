@@ -30,9 +30,9 @@ struct Gemm {
   bool adds_to_c = false;
 };
 
-// By oneDNN, which the caller has loaded.
+// Uses oneDNN. The caller must have called LoadOneDnn.
 absl::Status Multiply(const Gemm<float>& gemm);
-// By Eigen, since oneDNN has no float64 on a CPU.
+// Uses Eigen, since oneDNN has no float64 on a CPU.
 absl::Status Multiply(const Gemm<double>& gemm);
 
 }  // namespace tessera::internal::cpu

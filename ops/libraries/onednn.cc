@@ -11,7 +11,7 @@ const OneDnnApi* StartOneDnn() {
   auto* api = new OneDnnApi;
   if (!api->library.status().ok()) return api;
   api->dnnl_engine_create(&api->engine, dnnl_cpu, 0);
-  // Each slice keeps its own plans.
+  // Disable oneDNN's global cache, because each slice caches its own plans.
   api->dnnl_set_primitive_cache_capacity(0);
   return api;
 }
@@ -42,9 +42,9 @@ absl::Status OneDnnStatus(dnnl_status_t status, std::string_view call) {
       ". Set ONEDNN_VERBOSE=all to see its reason.");
 }
 
-bool LentThreads::get_in_parallel() const { return inside_onednn_loop; }
+bool ThreadPoolAdapter::get_in_parallel() const { return inside_onednn_loop; }
 
-void LentThreads::parallel_for(int count, const std::function<void(int, int)>& body) {
+void ThreadPoolAdapter::parallel_for(int count, const std::function<void(int, int)>& body) {
   threads_.ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
     const bool was_inside = std::exchange(inside_onednn_loop, true);
     for (int64_t i = begin; i < end; ++i) body(static_cast<int>(i), count);

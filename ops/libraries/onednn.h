@@ -1,4 +1,5 @@
-// oneDNN, which is loaded on first use. It starts no threads: it works on those that it is lent.
+// oneDNN, which is loaded on first use. It starts no threads, and runs on those that tessera passes
+// to it.
 #pragma once
 
 #include <oneapi/dnnl/dnnl.h>
@@ -12,8 +13,9 @@
 #include "tessera/base/status.h"
 #include "tessera/device/stream.h"
 
-// Calls a function of oneDNN, and returns from the caller if that fails. It generates kernels on
-// first use, under locks that would hang a child which was forked meanwhile.
+// Calls a function of oneDNN, and returns from the caller if that fails. The ForkGuard delays
+// fork() during the call: oneDNN generates kernels on first use while holding locks, and a child
+// forked at that moment would deadlock on them.
 #define TESSERA_DNNL(function, ...) \
   TESSERA_RETURN_IF_ERROR((ForkGuard(), OneDnnStatus(OneDnn().function(__VA_ARGS__), #function)))
 
@@ -51,15 +53,17 @@ struct OneDnnApi {
   dnnl_engine_t engine = nullptr;
 };
 
-// Says why oneDNN cannot be used, if it cannot. Nothing else here may be called then.
+// Loads oneDNN, or returns why it cannot be loaded. After a failure, nothing else in this header
+// may be called.
 absl::Status LoadOneDnn();
 const OneDnnApi& OneDnn();
 absl::Status OneDnnStatus(dnnl_status_t status, std::string_view call);
 
-// Shows `threads` to oneDNN as `count` threads, whatever their number is by now.
-class LentThreads final : public dnnl::threadpool_interop::threadpool_iface {
+// Implements oneDNN's thread pool interface on `threads`. It always reports `count` threads, even
+// if the size of `threads` has changed since the plan was made.
+class ThreadPoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  LentThreads(Threads& threads, int count) : threads_(threads), count_(count) {}
+  ThreadPoolAdapter(Threads& threads, int count) : threads_(threads), count_(count) {}
 
   int get_num_threads() const override { return count_; }
   bool get_in_parallel() const override;

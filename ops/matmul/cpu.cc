@@ -9,7 +9,7 @@
 namespace tessera::internal::cpu {
 namespace {
 
-// Multiply-adds that are worth handing to another thread.
+// The number of multiply-adds that justifies a task on another thread.
 constexpr int64_t kProductGrain = int64_t{1} << 19;
 
 // The operands and the result of one product of the batch.
@@ -58,7 +58,8 @@ absl::Status MultiplyInStripes(const Product& p, const KernelContext& context) {
   return error.Take();
 }
 
-// Halves are multiplied as floats, a tile at a time, so the scratch memory does not grow with them.
+// Half types are converted and multiplied as float32, one tile at a time, so that the scratch
+// memory does not grow with the matrices.
 struct Tiling {
   static constexpr int64_t kSide = 256;
 

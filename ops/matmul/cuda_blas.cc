@@ -54,7 +54,7 @@ absl::StatusOr<void*> CreateHandle() {
   return handle;
 }
 
-// All that decides which algorithm serves.
+// Everything that the choice of algorithm depends on. This is the key of the cached plan.
 struct Problem {
   int64_t m, n, k, batch, a_stride, b_stride;
   size_t workspace;
@@ -69,8 +69,8 @@ struct Problem {
   bool tf32() const { return (flags & kTf32) != 0; }
 };
 
-// The descriptors live in place, so that nothing has to call the library to destroy them. cuBLAS
-// only reads them, but takes them without const.
+// The descriptors are stored inline, so destroying a plan makes no cuBLAS call. They are mutable
+// because cuBLAS takes non-const pointers, although it only reads them.
 struct ProductPlan final : KernelPlan {
   cublasLtHandle_t handle;
   mutable cublasLtMatmulDescOpaque_t operation;
@@ -106,7 +106,7 @@ absl::Status DescribeOperation(const Problem& p, cublasLtMatmulDescOpaque_t& ope
                                                  : CUBLAS_COMPUTE_32F;
   TESSERA_LT(cublasLtMatmulDescInit_internal, &operation, sizeof(operation), compute,
              wide ? CUDA_R_64F : CUDA_R_32F);
-  // It computes the transpose of the product, so b comes first.
+  // cuBLAS is column-major, so it is asked for the transposed product, with b as its first operand.
   const std::pair<cublasLtMatmulDescAttributes_t, int32_t> settings[] = {
       {CUBLASLT_MATMUL_DESC_TRANSA, p.transpose_b() ? CUBLAS_OP_T : CUBLAS_OP_N},
       {CUBLASLT_MATMUL_DESC_TRANSB, p.transpose_a() ? CUBLAS_OP_T : CUBLAS_OP_N},

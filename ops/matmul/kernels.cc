@@ -22,7 +22,7 @@ Product::Product(const ProductParams& params, const KernelContext& context)
   const Shape b = BatchShape(context.input(1));
   batch = BroadcastWalk(BatchShape(context.output()), {&a, &b});
   batch.Collapse();
-  // Many matrices times one are one taller product.
+  // A stack of matrices times a single matrix is computed as one product with more rows.
   if (b.num_elements() == 1 && !transpose_a && m * batch.Count() <= INT_MAX) {
     m *= batch.Count();
     batch = {};

@@ -16,13 +16,13 @@ struct ProductParams {
 
 // c[m,n] = a[m,k] b[k,n] for each element of `batch`.
 struct Product {
-  // The output is not empty.
+  // Requires that the output is not empty.
   Product(const ProductParams& params, const KernelContext& context);
 
   // The lengths of the stored rows.
   TESSERA_HOST_DEVICE int64_t lda() const { return transpose_a ? m : k; }
   TESSERA_HOST_DEVICE int64_t ldb() const { return transpose_b ? k : n; }
-  // Whether a BLAS can take it: floating, something to sum, and sizes that fit an int.
+  // Whether a BLAS can compute the product: the dtype is floating, k > 0, and the sizes fit an int.
   bool SuitsBlas(DType dtype) const;
 
   bool transpose_a;
@@ -34,7 +34,7 @@ struct Product {
   Walk batch;
 };
 
-// One element of a product, for what no BLAS takes.
+// The fallback for products that no BLAS supports. Each call computes one element of the result.
 template <typename T>
 struct PlainProduct {
   TESSERA_HOST_DEVICE void operator()(int64_t i) const {
@@ -84,7 +84,7 @@ absl::StatusOr<std::shared_ptr<const KernelPlan>> PrepareMatMul(Target, const Pr
                                                                 KernelPlans& plans);
 size_t MatMulScratch(Target, const ProductParams& params, const KernelContext& context);
 absl::Status MatMul(Target, const ProductParams& params, const KernelContext& context);
-// For integers, and for what else cuBLAS does not take.
+// The fallback for integers, and for other products that cuBLAS does not support.
 absl::Status MultiplyPlainly(const Product& product, const KernelContext& context);
 }  // namespace cuda
 

@@ -5,7 +5,7 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// With the leading axes of `result`.
+// Broadcasts `matrices` to the batch axes of `result`.
 Value Batched(const Value& matrices, const TensorType& result) {
   Ints dims = result.dims;
   std::copy_n(matrices.dims.rbegin(), 2, dims.rbegin());
@@ -16,7 +16,8 @@ Value Batched(const Value& matrices, const TensorType& result) {
 
 Value LowerProduct(const LoweringContext& context, const ProductParams& params) {
   const TensorType result = context.output();
-  // Not every plug-in multiplies bytes. The low bits of a wider product are the same.
+  // Not every plug-in multiplies 8-bit integers, so use int32. The low 8 bits of the result are the
+  // same.
   const Type type = result.type.bits == 8 ? DType::kInt32 : result.type;
   const Value a = Batched(Convert(context.input(0), type), result);
   const Value b = Convert(context.input(1), type);

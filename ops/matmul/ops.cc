@@ -22,8 +22,8 @@ Tensor Stacked(const Tensor& matrices, bool transposes_each) {
   return Reshape(rows, {shape.Product(0, shape.rank() - 1), shape[-1]});
 }
 
-// The products of `x` and `y`, summed to `shape`. If that is one matrix, they are one product over
-// a longer inner axis, which needs no room for a result of each.
+// Returns MatMul(x, y) summed over batch axes to `shape`. If `shape` is a single matrix, the batch
+// is folded into the inner axis of one product, which avoids storing a result for each batch entry.
 Tensor SumOfProducts(const Tensor& x, const Tensor& y, MatMulOptions options, const Shape& shape) {
   const bool is_one_matrix = shape.Product(0, shape.rank() - 2) == 1;
   if (!is_one_matrix || x.shape().Product(0, x.shape().rank() - 2) == 1) {
@@ -105,7 +105,8 @@ struct MatMulOp : BatchMatMulOp {
   }
 };
 
-// After the factors, it takes a bias of rank 1, a residual of the result's shape, or both.
+// The inputs are the two factors, and then a bias of rank 1, a residual of the result's shape, or
+// both.
 struct MatMulAddOp : BuiltInOp {
   using Params = ProductParams;
   static constexpr OpDef kDef = {

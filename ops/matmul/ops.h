@@ -5,8 +5,9 @@
 
 namespace tessera::internal {
 
-// For a card, and one product that cuBLAS takes: the two factors, then a bias of rank 1, a residual
-// of the result's shape, or both. The library adds them before it rounds.
+// A fused product and addition. It runs only on CUDA, for a single product that cuBLAS supports.
+// The inputs are the two factors, and then a bias of rank 1, a residual of the result's shape, or
+// both. cuBLAS adds those before it rounds the result.
 Tensor MatMulAdd(Inputs inputs, const ProductParams& params);
 
 }  // namespace tessera::internal

@@ -8,7 +8,7 @@
 namespace tessera::internal::cpu {
 namespace {
 
-// Four rows of four elements each, in vector registers.
+// Transposes a 4 x 4 block in vector registers.
 template <typename U>
 void TransposeSquare(const U* from, int64_t from_step, U* to, int64_t to_step) {
   using Row [[gnu::vector_size(4 * sizeof(U))]] = U;
@@ -25,7 +25,8 @@ void TransposeSquare(const U* from, int64_t from_step, U* to, int64_t to_step) {
   for (int i = 0; i < 4; ++i) std::memcpy(to + i * to_step, &rows[i], sizeof(Row));
 }
 
-// Through a small buffer, so that both sides are read and written in whole cache lines.
+// Transposes a full tile through a small buffer, so that both the source and the destination are
+// accessed in whole cache lines.
 template <typename U, int64_t kTile>
 void TransposeTile(const U* from, int64_t from_step, U* to, int64_t to_step, int64_t rows,
                    int64_t columns) {

@@ -7,7 +7,7 @@
 namespace tessera::internal::cuda {
 namespace {
 
-// Built-in types, which the compiler moves whole.
+// The built-in type of the same size as W, which the compiler loads and stores in one access.
 template <typename W>
 using Bits = std::conditional_t<
     sizeof(W) == 16, uint4,

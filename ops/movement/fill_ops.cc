@@ -76,7 +76,7 @@ struct LikeOp : BuiltInOp {
 
 template <typename Op>
 Tensor CallWithShape(const Tensor& x, const Shape& shape) {
-  // A bad shape's dimensions, once copied, would no longer show what was wrong.
+  // Check the shape here, because DimsOf drops the error that an invalid Shape carries.
   if (!shape.status().ok()) return Reject(Op::kDef.name, {&x}, shape.status());
   return Call<Op>({&x}, {DimsOf(shape)});
 }

@@ -27,7 +27,8 @@ inline StridedCopy FillCopy(const TensorView& to, const void* element) {
   return copy;
 }
 
-// Copies a box of shape `box` between the first corners of two arrays, broadcasting `from`.
+// Copies a region of shape `box` from the origin of `from` to the origin of `to`, broadcasting
+// `from`.
 inline StridedCopy BoxCopy(const Shape& box, const TensorView& from, const TensorView& to) {
   return {from.data, to.data, SizeOf(to.dtype), BroadcastWalk(box, {&from.shape, &to.shape})};
 }

@@ -5,7 +5,8 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// StableHLO steps only forward, so a backward lattice is walked from its other end, and reversed.
+// A Lattice with positive steps only, as StableHLO requires. An axis with a negative step starts
+// from its other end, and is listed in `reversed_axes`.
 struct ForwardLattice {
   explicit ForwardLattice(const Lattice& lattice) : begin(lattice.begin), step(lattice.step) {
     for (size_t axis = 0; axis < step.size(); ++axis) {

@@ -6,7 +6,7 @@
 
 namespace tessera::internal::hlo {
 
-// An input whose rank is below the output's gets a new axis there.
+// Lowers Concat and Stack. An input of lower rank than the output gets a new axis at `axis`.
 Value LowerJoin(const LoweringContext& context, int axis);
 Values LowerSplit(const LoweringContext& context, int axis);
 Value LowerTakeLattice(const Value& x, const Lattice& lattice);

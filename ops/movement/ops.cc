@@ -74,7 +74,7 @@ absl::StatusOr<Shape> CheckBox(const Shape& whole, const Ints& begin, Ints size)
   return Shape(size);
 }
 
-// `whole`, moved to the corner at `begin`.
+// Returns `whole` with its data pointer advanced to the element at `begin`.
 TensorView Corner(TensorView whole, const Ints& begin) {
   int64_t offset = 0;
   for (int axis = 0; axis < whole.shape.rank(); ++axis) {
@@ -84,7 +84,7 @@ TensorView Corner(TensorView whole, const Ints& begin) {
   return whole;
 }
 
-// Places its input in zeros of the given shape.
+// Writes the input at `begin` into a zero-filled tensor of the given shape.
 struct SliceGradOp : BuiltInOp {
   struct Params {
     Ints begin;
@@ -142,7 +142,8 @@ struct SliceOp : BuiltInOp {
 
 enum class Direction { kJoin, kSplit };
 
-// Seen as matrices with a row for each position before the axis, the parts lie side by side.
+// Copies between a whole tensor and its parts along `axis`. Each is viewed as a matrix with one row
+// for each index of the axes before `axis`, so that every part is a range of the whole's columns.
 absl::Status CopyParts(auto target, Direction direction, int64_t axis, const KernelContext& c) {
   const bool joins = direction == Direction::kJoin;
   TensorView whole = joins ? c.output() : c.input(0);

@@ -5,7 +5,9 @@
 
 namespace tessera::internal {
 
-// Along each axis of an array, `size` elements from `begin` on, `step` apart. All lie within it.
+// A strided slice of an array of shape `whole`. Along each axis it selects `size` elements,
+// starting at `begin` and `step` apart. A step may be negative. Every selected element must be in
+// bounds.
 struct Lattice {
   Ints whole;
   Ints begin;
@@ -14,7 +16,7 @@ struct Lattice {
 };
 
 Tensor TakeLattice(const Tensor& x, const Lattice& lattice);
-// Zeros, with `x` on the lattice.
+// Returns zeros of shape `lattice.whole`, with `x` written to the selected elements.
 Tensor PlaceOnLattice(const Tensor& x, const Lattice& lattice);
 
 }  // namespace tessera::internal

@@ -4,7 +4,8 @@
 
 namespace tessera::internal {
 
-// `value`, unless `condition` fails, at whatever time. The two are on one device.
+// Returns a view of `value` that fails if `condition` fails, even by a late error. Both tensors
+// must be on the same device.
 Tensor After(const Tensor& value, const Tensor& condition);
 
 }  // namespace tessera::internal

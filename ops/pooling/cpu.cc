@@ -4,8 +4,8 @@
 namespace tessera::internal::cpu {
 namespace {
 
-// With its channels last, a pixel's elements are adjacent, and so are pooled in vectors. The
-// results are those of the shared kernels, bit for bit.
+// Pools all channels of one output pixel. With channels last they are adjacent, so the loops
+// vectorize. The results match those of the generic kernels in kernels.h bit for bit.
 void PoolPixel(const PoolParams& p, int64_t first, const float* image, float* __restrict to) {
   const int64_t channels = p.window.in_channels;
   const ImageLayout layout = p.window.input();

@@ -12,7 +12,7 @@ namespace tessera::internal {
 enum class PoolKernel {
   kMax,
   kArgMax,       // The index in the whole image tensor, or -1 for a window of nothing but padding.
-  kMaxGradient,  // Of the upstream gradient and those indices.
+  kMaxGradient,  // The inputs are the upstream gradient and the indices from kArgMax.
   kAverage,
   kAverageGradient,
 };
@@ -53,7 +53,8 @@ struct PoolMaximum {
   int64_t* indices;
 };
 
-// The pooling that is linear in its first input.
+// Computes kAverage, kAverageGradient and kMaxGradient, each of which is a weighted sum of elements
+// of the first input.
 template <typename T>
 struct PoolSum {
   using F = ComputeType<T>;

@@ -8,7 +8,7 @@ namespace {
 
 // All values here have their channels first.
 
-// One field for each axis. The batch and the channels get `leading`.
+// Returns `field` of each spatial axis, preceded by `leading` for the batch and the channel axes.
 Ints AlongAllAxes(const Window& w, int64_t WindowAxis::* field, int64_t leading) {
   Ints numbers = w.Along(field);
   numbers.insert(numbers.begin(), 2, leading);
@@ -55,11 +55,12 @@ Value PositionsOfMaxima(const Value& images, const Value& positions, const Windo
   const Value found = ReduceWindows(
       {FitToWindows(images, w, identities[0]), FitToWindows(positions, w, identities[1])},
       identities, WithoutPadding(w),
-      [](const Values& pairs) { return MergeRanked(pairs, true); })[1];
+      [](const Values& pairs) { return MergeIndexedValues(pairs, true); })[1];
   return Select(Equal(found, identities[1]), -1, found);
 }
 
-// Spreads each window's share by the strides, and sums those that reach each element.
+// The gradient of average pooling. Divides each window's gradient by its count, dilates the result
+// by the strides, and sums over the windows that cover each input element.
 Value SpreadAverages(const Value& upstream, const PoolParams& params) {
   const Window& w = params.window;
   Ints dims = {w.batch, w.in_channels};

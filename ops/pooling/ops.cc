@@ -45,7 +45,8 @@ struct ArgMaxPoolOp : PoolingOp {
   static constexpr OpDef kDef = {.name = "MaxPoolWithArgmax", .dtypes = kArithmeticTypes};
 };
 
-// It also computes its own gradient, whose gradient in turn is the average.
+// This op computes both the average and its gradient, chosen by `kernel`. Each is the adjoint of
+// the other.
 struct AvgPoolOp : PoolingOp {
   static constexpr OpDef kDef = {.name = "AvgPool", .dtypes = kFloatingTypes};
 

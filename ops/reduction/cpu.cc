@@ -22,7 +22,7 @@ template <typename V>
 HWY_INLINE V MergeVectors(SumReducer, V a, V b) {
   return hn::Add(a, b);
 }
-// This may lose a NaN, so ReduceFloatingRow looks for those apart.
+// Vector Max and Min may drop a NaN, so ReduceFloatingRow checks for NaNs separately.
 template <bool kMax, typename V>
 HWY_INLINE V MergeVectors(ExtremeReducer<kMax>, V a, V b) {
   return kMax ? hn::Max(a, b) : hn::Min(a, b);
@@ -37,7 +37,8 @@ HWY_INLINE auto MergeLanes(ExtremeReducer<kMax>, D d, V v) {
   return kMax ? hn::ReduceMax(d, v) : hn::ReduceMin(d, v);
 }
 
-// The compiler may not reorder floating sums, so these are vectorized by hand, four deep.
+// The compiler may not reorder floating-point sums, so this loop is vectorized by hand, with four
+// independent accumulators.
 template <typename R, typename In>
 HWY_INLINE ComputeType<In> ReduceFloatingRow(const In* row, int64_t begin, int64_t end) {
   using A = ComputeType<In>;
@@ -96,7 +97,8 @@ HWY_NOINLINE double SumInDouble(const In* from, int64_t count, int64_t stride) {
 template <typename R, typename In>
 HWY_NOINLINE void ReduceRows(const ReducePass& pass, int64_t first_task, int64_t last_task) {
   using A = typename R::template Acc<In>;
-  // It counts along, because a division would cost a short row a third of its time.
+  // `outer` and `split` are incremented instead of being derived from each task, because a division
+  // would take a third of a short row's time.
   int64_t outer = first_task / pass.splits;
   int64_t split = first_task % pass.splits;
   for (int64_t task = first_task; task < last_task; ++task) {
@@ -152,7 +154,7 @@ HWY_NOINLINE void ReduceColumns(const ReducePass& pass, int64_t first_task, int6
       const In* x = from + start + row * inner;
       for (int64_t i = 0; i < count; ++i) results[i] = R::Merge(results[i], R::Lift(x[i], row));
     }
-    const ReducePass local = pass;  // So that the stores cannot seem to change it.
+    const ReducePass local = pass;  // A copy, which the stores below cannot alias.
     const int64_t to = piece * inner + column;
     if (local.is_last) {
       for (int64_t i = 0; i < count; ++i) local.Store(to + i, results[i]);
@@ -189,7 +191,8 @@ HWY_AFTER_NAMESPACE();
 namespace tessera::internal::cpu {
 namespace {
 
-// Short pieces give threads their share, and keep the rounding error of a long sum small.
+// Short pieces let several threads share one reduction, and keep the rounding error of a long sum
+// small.
 int64_t Piece(const ReducePass& pass) { return pass.inner == 1 ? 16384 : 256; }
 
 }  // namespace

@@ -14,7 +14,8 @@ constexpr int64_t kFullGrid = 1024;
 
 bool IsByRows(const ReducePass& pass) { return pass.inner == 1 && pass.length >= kShortRow; }
 
-// One thread's `result` for the elements from `begin` to `end`, `step` apart, ready to be merged.
+// Converts one thread's `result` to the type in which partial results are merged. A float sum that
+// is not finite is recomputed in double, over the elements from `begin` to `end`, `step` apart.
 template <typename R, typename In>
 __device__ Partial<R, In> ToPartial(typename R::template Acc<In> result, const In* from,
                                     int64_t begin, int64_t end, int64_t step) {
@@ -132,7 +133,7 @@ absl::Status LaunchPass(const ReducePass& pass, const KernelContext& context) {
                                      aligned && (pass.outer == 1 || pass.length % kWidth == 0));
   }
   const int width = aligned && pass.inner % kWidth == 0 ? kWidth : 1;
-  // Few results leave threads to share each one's rows.
+  // When there are few results, more threads cooperate on the rows of each one.
   const int sharers = PowerOfTwoFor(pass.piece / kInFlight, 1, results / width < 8192 ? 32 : 8);
   return Launch<ColumnsKernel<R, In>>(context, DivideUp(results / width, kBlock / sharers),
                                       dim3(kBlock / sharers, sharers), pass, width);

@@ -23,7 +23,7 @@ Runs RunsOf(const Shape& shape, unsigned axes) {
   return runs;
 }
 
-// Takes on the longest reduced run, which leaves the least for later passes.
+// Plans a pass over the longest reduced run, which leaves the least data for later passes.
 ReducePass NextPass(Runs& runs, PiecePolicy policy) {
   const auto longest = std::ranges::max_element(
       runs, {}, [](const Run& run) { return run.reduced ? run.size : -1; });

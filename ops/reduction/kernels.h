@@ -18,7 +18,7 @@ struct ReducePass {
   TESSERA_HOST_DEVICE void Store(int64_t i, A result) const {
     if (!is_last) {
       static_cast<A*>(to)[i] = result;
-    } else if constexpr (kIsRanked<A>) {
+    } else if constexpr (kIsIndexedValue<A>) {
       StoreFinal(i, result.index);
     } else if constexpr (std::is_same_v<A, Scaled>) {
       StoreFinal(i, result.ToDouble());

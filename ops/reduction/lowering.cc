@@ -11,18 +11,19 @@ Value PositionOfExtreme(const Value& given, int axis, bool wants_largest) {
   const Values identities = {wants_largest ? LowestLike(x) : HighestLike(x),
                              HighestLike(positions)};
   return Reduce({x, positions}, identities, {axis},
-                [&](const Values& pairs) { return MergeRanked(pairs, wants_largest); })[1];
+                [&](const Values& pairs) { return MergeIndexedValues(pairs, wants_largest); })[1];
 }
 
 Value SumOver(const Value& x, const Ints& axes, int64_t divisor) {
-  const Value terms = Accumulable(x);
+  const Value terms = ToAccumulatorType(x);
   const auto total = [&](const Value& each) {
     const Value sum = Sum(each, axes);
     return divisor == 1 ? sum : sum / Opaque(ScalarLike(sum, divisor));
   };
   const Value plain = total(terms);
   if (x.type != DType::kFloat32 && x.type != DType::kBFloat16) return plain;
-  // A float sum can overflow on the way to a result that fits. A scaled one cannot.
+  // A float sum can overflow midway even though the final result fits. Where the plain sum is not
+  // finite, use a sum of terms scaled down by 2^64, which cannot overflow.
   const Value scale = Opaque(ScalarLike(terms, 0x1p64));
   return Select(Abs(plain) < HighestLike(plain), plain, total(terms * 0x1p-64) * scale);
 }
@@ -37,7 +38,8 @@ Value MeanOver(const Value& x, const Ints& axes) {
 constexpr int kFractionBits = 52;
 constexpr int kExponentBias = 1023;
 
-// A float64 as a fraction in [1, 2) and an exponent. Zero and what is not finite stay as they are.
+// Splits a float64 into a fraction of magnitude in [1, 2) and an exponent. Zero, subnormal and
+// non-finite values are returned unchanged, with an exponent of 0.
 Values SplitExponent(const Value& x) {
   const Value bits = Bitcast(x, DType::kInt64);
   const Value field = ShiftRight(bits, kFractionBits) & 0x7FF;
@@ -49,7 +51,8 @@ Value PowerOfTwo(const Value& exponent) {
   return Bitcast(ShiftLeft(exponent + kExponentBias, kFractionBits), DType::kFloat64);
 }
 
-// The exponents are summed apart, so the products on the way cannot overflow.
+// Multiplies the fractions and sums the exponents separately, so that intermediate products cannot
+// overflow.
 Value FloatingProduct(const Value& x, const Ints& axes) {
   const Values factors = SplitExponent(Convert(x, DType::kFloat64));
   const auto multiply = [](const Values& pairs) -> Values {
@@ -67,7 +70,7 @@ Value FloatingProduct(const Value& x, const Ints& axes) {
 
 }  // namespace
 
-Value Accumulable(const Value& x) {
+Value ToAccumulatorType(const Value& x) {
   return x.type.is_floating() ? Widen(x) : Convert(x, DType::kInt64);
 }
 
@@ -77,7 +80,7 @@ Merge MergeOf(Reduction reduction) {
   return reduction == Reduction::kMax ? Larger : Smaller;
 }
 
-Values MergeRanked(const Values& pairs, bool wants_largest) {
+Values MergeIndexedValues(const Values& pairs, bool wants_largest) {
   const Value& a = pairs[0];
   const Value& position_of_a = pairs[1];
   const Value& b = pairs[2];
@@ -96,7 +99,7 @@ Value LowerReduction(const Value& x, Reduction reduction, const Ints& axes) {
       return MeanOver(x, axes);
     case Reduction::kProd:
       return x.type.is_floating() ? FloatingProduct(x, axes)
-                                  : Reduce(Accumulable(x), 1, axes, Times);
+                                  : Reduce(ToAccumulatorType(x), 1, axes, Times);
     case Reduction::kMax:
       return Reduce(x, LowestLike(x), axes, Larger);
     case Reduction::kMin:

@@ -6,12 +6,14 @@
 
 namespace tessera::internal::hlo {
 
-// The type in which elements are merged: float32 for a half type, and int64 for an integer.
-Value Accumulable(const Value& x);
-// The function of kSum, kProd, kMax or kMin.
+// Converts `x` to the type in which elements are merged: float32 for a half type, and int64 for an
+// integer.
+Value ToAccumulatorType(const Value& x);
+// Returns the binary function for kSum, kProd, kMax or kMin.
 Merge MergeOf(Reduction reduction);
-// A Reducer of values and their positions. The first of equals wins, and NaN wins over any number.
-Values MergeRanked(const Values& pairs, bool wants_largest);
+// The Reducer for ArgMax and ArgMin. `pairs` is {a, a's position, b, b's position}. A tie goes to
+// the lower position, and NaN is chosen over any number.
+Values MergeIndexedValues(const Values& pairs, bool wants_largest);
 
 Value LowerReduction(const Value& x, Reduction reduction, const Ints& axes);
 

@@ -33,7 +33,7 @@ struct ReduceParams {
 };
 
 // A result or its gradient, with the reduced axes back as axes of size 1.
-Tensor Unreduce(const GradientContext& c, const ReduceParams& p, const Tensor& reduced) {
+Tensor RestoreReducedAxes(const GradientContext& c, const ReduceParams& p, const Tensor& reduced) {
   const Shape& shape = c.inputs[0].shape();
   return Reshape(reduced, ReducedDims(shape, MaskOf(p.axes, shape), true));
 }
@@ -73,7 +73,7 @@ struct ReduceOp : BuiltInOp {
 struct SumOp : ReduceOp<Reduction::kSum> {
   static constexpr OpDef kDef = Named("Sum");
   static Gradients Gradient(const GradientContext& c, const Params& p) {
-    return {BroadcastTo(Unreduce(c, p, c.dy()), c.inputs[0].shape())};
+    return {BroadcastTo(RestoreReducedAxes(c, p, c.dy()), c.inputs[0].shape())};
   }
 };
 
@@ -85,7 +85,7 @@ struct MeanOp : ReduceOp<Reduction::kMean> {
     const int64_t count = shape.num_elements() / results;
     // A large count does not fit a half type.
     const Tensor share = CastIfNeeded(Widen(c.dy()) / count, c.dy().dtype());
-    return {BroadcastTo(Unreduce(c, p, share), shape)};
+    return {BroadcastTo(RestoreReducedAxes(c, p, share), shape)};
   }
 };
 
@@ -102,7 +102,8 @@ Tensor SignOf(const Tensor& x) { return Select(x < 0, -1, OnesLike(StopGradient(
 Tensor ProductOfOthers(const Tensor& x, const Ints& axes, bool has_full_range) {
   const Tensor all = Prod(x, axes, true);
   if (!has_full_range) return all / x;
-  // Where the product of all does not fit and that of the others does, that of the roots fits too.
+  // The full product may overflow or underflow although the product of the others does not. In that
+  // case the product of the square roots is in range, so compute with that and square it.
   const Tensor fits = LogicalAnd(IsFinite(all), Abs(all) >= std::numeric_limits<double>::min());
   const Tensor signs = SignOf(x);
   const Tensor roots = Sqrt(Select(fits, 1, StopGradient(Abs(x))));
@@ -112,8 +113,8 @@ Tensor ProductOfOthers(const Tensor& x, const Ints& axes, bool has_full_range) {
 
 struct ProdOp : ReduceOp<Reduction::kProd> {
   static constexpr OpDef kDef = Named("Prod");
-  // Each element gets the product of the others. Dividing would lose that at a zero or an infinity,
-  // so those are factors of their own.
+  // The gradient of each element is the product of the others. Dividing the full product by the
+  // element fails at a zero or an infinity, so those are left out and multiplied in separately.
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const DType dtype = c.dy().dtype();
     const Tensor x = CastIfNeeded(c.inputs[0], DType::kFloat64);
@@ -122,7 +123,8 @@ struct ProdOp : ReduceOp<Reduction::kProd> {
     const Tensor ordinary = ProductOfOthers(Select(LogicalOr(is_zero, is_nonfinite), 1, x), p.axes,
                                             dtype == DType::kFloat64);
 
-    // One other zero stays connected to its input, so that second derivatives see it.
+    // If exactly one other element is zero, take that zero from `x` instead of using a constant, so
+    // that second derivatives flow through it.
     const Tensor zeros = Select(is_zero, x, 0);
     const Tensor other_zeros = CountOthers(is_zero, p.axes);
     const Tensor zero = Select(Equal(other_zeros, 1), Sum(zeros, p.axes, true) - zeros, 0);
@@ -132,7 +134,7 @@ struct ProdOp : ReduceOp<Reduction::kProd> {
     const Tensor nonfinite = Select(is_nonfinite, StopGradient(x), 1);
     const Tensor unbounded = Select(Equal(CountOthers(is_nonfinite, p.axes), 0), 1,
                                     Prod(nonfinite, p.axes, true) * SignOf(nonfinite));
-    const Tensor dy = CastIfNeeded(Unreduce(c, p, c.dy()), DType::kFloat64);
+    const Tensor dy = CastIfNeeded(RestoreReducedAxes(c, p, c.dy()), DType::kFloat64);
     return {CastIfNeeded(finite * unbounded * dy, dtype)};
   }
 };
@@ -143,9 +145,9 @@ struct ExtremeOp : ReduceOp<kReduction> {
       ReduceOp<kReduction>::Named(kReduction == Reduction::kMax ? "Max" : "Min");
   // Equal extremes share the gradient.
   static Gradients Gradient(const GradientContext& c, const ReduceParams& p) {
-    const Tensor is_extreme = Equal(c.inputs[0], Unreduce(c, p, c.outputs[0]));
+    const Tensor is_extreme = Equal(c.inputs[0], RestoreReducedAxes(c, p, c.outputs[0]));
     // The count of ties may not fit a half type.
-    const Tensor dy = Widen(Unreduce(c, p, c.dy()));
+    const Tensor dy = Widen(RestoreReducedAxes(c, p, c.dy()));
     const Tensor hits = Cast(is_extreme, dy.dtype());
     return {CastIfNeeded(hits * (dy / Sum(hits, p.axes, true)), c.dy().dtype())};
   }

@@ -22,11 +22,11 @@ struct Row {
 
   HWY_INLINE F Max() const {
     constexpr F kLowest = -std::numeric_limits<F>::infinity();
-    // Two in turn, so that one need not wait for the last.
+    // Alternate between two accumulators, so that each Max need not wait for the previous one.
     Vec<T> most = hn::Set(Tag<T>(), kLowest);
     Vec<T> other = most;
     ForEachVector<T>(size, [&](int64_t i, int64_t count) HWY_ATTR {
-      const Vec<T> next = hn::Max(other, LoadSome(x + i, count, kLowest));
+      const Vec<T> next = hn::Max(other, LoadPartial(x + i, count, kLowest));
       other = most;
       most = next;
     });
@@ -42,7 +42,7 @@ struct Row {
     for (int64_t start = 0; start < size; start += kBlock) {
       Vec<T> sum = hn::Zero(d);
       ForEachVector<T>(std::min(kBlock, size - start), [&](int64_t i, int64_t count) HWY_ATTR {
-        const Vec<T> term = f(LoadSome(x + start + i, count), start + i, count);
+        const Vec<T> term = f(LoadPartial(x + start + i, count), start + i, count);
         sum = hn::Add(sum,
                       count == kLanes<T> ? term : hn::IfThenElseZero(hn::FirstN(d, count), term));
       });
@@ -54,7 +54,7 @@ struct Row {
   template <typename Function>
   HWY_INLINE void Write(const T* from, const Function& f) const {
     ForEachVector<T>(size, [&](int64_t i, int64_t count) HWY_ATTR {
-      StoreSome(f(LoadSome(from + i, count), i, count), y + i, count);
+      StorePartial(f(LoadPartial(from + i, count), i, count), y + i, count);
     });
   }
 
@@ -78,11 +78,12 @@ HWY_FLATTEN SoftmaxSums<ComputeType<T>> SoftmaxRow(const Row<T>& row, RowOp op) 
   const bool log = op == RowOp::kLogSoftmax;
   const F max = row.Max();
   const Vec<T> shift = hn::Set(d, max);
-  // Halves would lose too much if the exponentials were parked in the output.
-  const bool park = !log && !kIsHalf<T>;
+  // Keep the exponentials in the output row, to avoid computing them twice. A half type would lose
+  // too much precision that way, so it recomputes them.
+  const bool stores_exponentials = !log && !kIsHalf<T>;
   const F sum = row.Sum([&](Vec<T> x, int64_t i, int64_t count) HWY_ATTR {
     const Vec<T> exp = ExpOfShifted(d, hn::Sub(x, shift));
-    if (park) StoreSome(exp, row.y + i, count);
+    if (stores_exponentials) StorePartial(exp, row.y + i, count);
     return exp;
   });
   F rest = sum - 1;
@@ -96,7 +97,7 @@ HWY_FLATTEN SoftmaxSums<ComputeType<T>> SoftmaxRow(const Row<T>& row, RowOp op) 
     row.Write(row.x, [&](Vec<T> x, int64_t, int64_t)
                          HWY_ATTR { return hn::Sub(hn::Sub(x, shift), scale); });
   } else {
-    row.Write(park ? row.y : row.x, [&](Vec<T> x, int64_t, int64_t) HWY_ATTR {
+    row.Write(stores_exponentials ? row.y : row.x, [&](Vec<T> x, int64_t, int64_t) HWY_ATTR {
       return hn::Mul(kIsHalf<T> ? ExpOfShifted(d, hn::Sub(x, shift)) : x, scale);
     });
   }
@@ -145,8 +146,8 @@ HWY_FLATTEN void LayerNormRow(const Row<T>& row, const T* scale, const T* offset
   if (const F by = LayerNormRescale(spread, first); by != 1) spread = variance_plus_epsilon(by);
   const Vec<T> factor = hn::Set(d, 1 / std::sqrt(spread));
   row.Write(row.x, [&](Vec<T> x, int64_t i, int64_t count) HWY_ATTR {
-    return hn::MulAdd(hn::Mul(centre(x), factor), LoadSome(scale + i, count),
-                      LoadSome(offset + i, count));
+    return hn::MulAdd(hn::Mul(centre(x), factor), LoadPartial(scale + i, count),
+                      LoadPartial(offset + i, count));
   });
 }
 

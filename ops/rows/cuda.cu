@@ -72,7 +72,7 @@ class HeldRow {
   P packs_[kHeld<T> / kStep];
 };
 
-// A longer one is read again for each step.
+// A row too long for the registers is read from memory again for each pass.
 template <typename T>
 class StreamedRow {
  public:

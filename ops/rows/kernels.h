@@ -15,8 +15,9 @@ struct RowRule {
   bool ignores_label = false;  // For kCrossEntropy: a row with kIgnoredLabel gets zeros.
 };
 
-// A sum of exponentials below this is 1, for the row's maximum, plus a rest whose digits that has
-// swallowed. The rest is then summed again by itself, since the logarithm of the sum depends on it.
+// The row's maximum contributes exactly 1 to the sum of exponentials. If the sum is below this
+// threshold, rounding has lost most of the precision of the other terms. They are then summed again
+// without the 1, since the logarithm of the sum depends on them.
 inline constexpr float kDominatedSum = 1.01F;
 
 namespace cpu {

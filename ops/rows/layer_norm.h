@@ -7,9 +7,10 @@
 
 namespace tessera::internal {
 
-// LayerNorm subtracts a row's first element before it takes the mean, which keeps the digits of a
-// row far from 0, and makes a constant row exactly 0. If the squares then overflow or underflow,
-// it starts again on the row times this power of two. Otherwise this is 1.
+// LayerNorm subtracts a row's first element before it takes the mean. That preserves precision for
+// a row far from 0, and makes a constant row exactly 0. If the squares then overflow or underflow,
+// this function returns a power of two, and LayerNorm starts again on the row multiplied by it.
+// Otherwise the function returns 1.
 template <typename F>
 TESSERA_HOST_DEVICE F LayerNormRescale(F variance_plus_epsilon, F first) {
   if constexpr (sizeof(F) == sizeof(float)) {

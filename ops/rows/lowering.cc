@@ -11,7 +11,8 @@ struct ShiftedRows {
   explicit ShiftedRows(const Value& logits)
       : shifted(Widen(logits) - RowMaxima(Widen(logits))), exponentials(Exp(shifted)) {}
 
-  // The sum of the exponentials minus 1, with the digits that the maximum's 1 would swallow.
+  // Returns the sum of the exponentials minus 1. The maximum's term, which is exactly 1, is left
+  // out of the sum, because adding and then subtracting it would round away the small terms.
   Value Rest() const {
     const Value is_maximum = Equal(shifted, 0);
     const Value other_maxima = RowSums(Convert(is_maximum, shifted.type)) - 1;
@@ -72,7 +73,7 @@ Values LowerCrossEntropy(const LoweringContext& context, bool ignores_label) {
 Value LowerLayerNorm(const LoweringContext& context, double epsilon) {
   const Value x = Widen(context.input(0));
   const int64_t length = x.dims.back();
-  // Taking off the first element keeps the digits of a row that is far from 0.
+  // Subtracting the first element preserves precision for a row that is far from 0.
   const Value first = SliceAxis(x, x.rank() - 1, 0, 1);
   const Value rescale = RescaleOf(x - first, epsilon);
   const Value shifted = x * rescale - first * rescale;

@@ -18,11 +18,12 @@ absl::Status InferRows(ShapeContext& c) {
   return SameAsInput(c);
 }
 
-Tensor ThroughSoftmax(const Tensor& softmax, const Tensor& dy) {
+Tensor SoftmaxBackward(const Tensor& softmax, const Tensor& dy) {
   return (dy - Sum(dy * softmax, {-1}, true)) * softmax;
 }
 
-// The result of `op`. A half one has too few digits for the differences that a gradient takes.
+// Returns the forward result of `op`. A half-precision result is recomputed in float32, because it
+// is too coarse for the subtractions in the gradient.
 Tensor WideResult(const GradientContext& c, Tensor (*op)(const Tensor&)) {
   return IsHalf(c.outputs[0].dtype()) ? op(Widen(c.inputs[0])) : c.outputs[0];
 }
@@ -37,7 +38,7 @@ struct SoftmaxOp : BuiltInOp {
   static hlo::Value Lower(const Lowering& c, Params) { return hlo::LowerSoftmax(c.input(0)); }
   static Gradients Gradient(const GradientContext& c, Params) {
     const DType dtype = c.dy().dtype();
-    return {CastIfNeeded(ThroughSoftmax(WideResult(c, Softmax), Widen(c.dy())), dtype)};
+    return {CastIfNeeded(SoftmaxBackward(WideResult(c, Softmax), Widen(c.dy())), dtype)};
   }
 };
 
@@ -56,7 +57,7 @@ struct LogSoftmaxOp : BuiltInOp {
   }
 };
 
-// The second output is the loss's own derivative.
+// The outputs are the loss, and the derivative of the loss with respect to the logits.
 template <bool kIgnoresLabel>
 struct CrossEntropyOp : BuiltInOp {
   static constexpr OpDef kDef = {
@@ -88,7 +89,7 @@ struct CrossEntropyOp : BuiltInOp {
     Tensor gradient;
     if (!c.dy().is_null()) gradient = ExpandDims(c.dy(), -1) * c.outputs[1];
     if (c.upstream[1].is_null()) return {gradient};
-    const Tensor second_order = ThroughSoftmax(Softmax(c.inputs[0]), c.upstream[1]);
+    const Tensor second_order = SoftmaxBackward(Softmax(c.inputs[0]), c.upstream[1]);
     return {gradient.is_null() ? second_order : gradient + second_order};
   }
 };
@@ -122,8 +123,9 @@ struct LayerNormOp : BuiltInOp {
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const DType dtype = c.dy().dtype();
     const Tensor dy = Widen(c.dy());
-    // Shifting and scaling a row changes nothing, so it is first moved into [-1, 0], where its
-    // squares can neither overflow nor vanish. Its range fits the dtype only when halved.
+    // The normalized row is unchanged if the row is shifted, or scaled together with sqrt(epsilon).
+    // So the row is first mapped into [-1, 0], where its squares neither overflow nor underflow. It
+    // is halved before that, because its maximum minus its minimum could overflow.
     const Tensor half = Widen(c.inputs[0]) * 0.5;
     const double half_root = std::sqrt(p.epsilon) / 2;
     const Tensor shifted = half - Max(StopGradient(half), {-1}, true);

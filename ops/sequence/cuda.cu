@@ -6,7 +6,7 @@
 namespace tessera::internal::cuda {
 namespace {
 
-// With double buffers CUB needs next to none.
+// CUB's temporary storage. With double buffers, the sort needs almost none.
 constexpr size_t kSortBytes = 1024;
 
 template <typename T>
@@ -62,7 +62,8 @@ absl::Status TopIndices(Target, bool largest, const KernelContext& c) {
   VisitDType<kArithmeticTypes>(x.dtype, [&]<typename T>(T) {
     status = Each::Run(c, count, 0, ListKeys<T>{x.as<T>(), length, largest, words, numbers, edges});
   });
-  // A narrower floating number leaves the low bits of a float64 alike.
+  // A float32 or a half type, once widened to float64, has zeros in its low 29 bits. The sort can
+  // skip those bits of the key.
   const int first_bit = kFloatingTypes.contains(x.dtype) && SizeOf(x.dtype) < 8 ? 29 : 0;
   size_t sort_bytes = kSortBytes;
   status.Update(LaunchStatus(cub::DeviceSegmentedRadixSort::SortPairs(

@@ -33,7 +33,8 @@ struct ScanSizes {
   int64_t length, inner, chunk, chunks, tasks;
 };
 
-// The first pass finds the chunks' totals. The second starts each from the totals before it.
+// A scan in two passes. The first computes each chunk's total. The second scans each chunk,
+// starting from the totals of the chunks before it.
 template <typename T>
 struct ScanChunk {
   using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
@@ -81,8 +82,8 @@ absl::Status RunScan(const ScanParams& p, const KernelContext& c) {
   return status;
 }
 
-// An unsigned number that is smaller for an element that is to come earlier. NaN is the largest
-// element, and the zeros are equal.
+// Returns a key such that sorting keys in ascending order gives the wanted order of elements. NaN
+// counts as the largest element, and -0 equals +0.
 template <typename T>
 TESSERA_HOST_DEVICE uint64_t OrderKey(T element, bool largest_first) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
@@ -98,7 +99,8 @@ TESSERA_HOST_DEVICE uint64_t OrderKey(T element, bool largest_first) {
   return largest_first ? ~key : key;
 }
 
-// TopIndices gives the positions along the last axis of as many elements as the output has there.
+// TopIndices writes the positions of the k largest or smallest elements along the last axis, where
+// k is the length of the output's last axis.
 namespace cpu {
 absl::Status Scan(Target, const ScanParams& params, const KernelContext& context);
 size_t TopIndicesScratch(Target, const KernelContext& context);

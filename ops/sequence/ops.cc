@@ -44,8 +44,8 @@ struct ScanOp : BuiltInOp {
   static Gradients Gradient(const GradientContext& c, const Params& p) {
     const ScanOptions backward = {p.exclusive, !p.reverse};
     if (!kMultiplies) return {Cumsum(c.dy(), p.axis, backward)};
-    // The first zero cannot be divided out, so it is left out of the products. Nothing flows to
-    // the elements after it.
+    // The usual formula divides by x, which fails at a zero. The gradient of the first zero is
+    // therefore computed with that zero replaced by 1. The elements after it get a gradient of 0.
     const Tensor x = Widen(c.inputs[0]);
     const Tensor dy = Widen(c.dy());
     const ScanOptions forward = {p.exclusive, p.reverse};

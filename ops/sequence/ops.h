@@ -4,7 +4,8 @@
 
 namespace tessera::internal {
 
-// Along the last axis, which has `k` elements at least.
+// Returns the indices of the `k` largest or smallest elements along the last axis, which must have
+// at least `k` elements.
 Tensor IndicesOfTop(const Tensor& x, int64_t k, bool largest);
 
 }  // namespace tessera::internal

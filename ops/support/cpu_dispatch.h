@@ -8,7 +8,7 @@
 
 namespace tessera::internal::cpu {
 
-// A copy that was not compiled is null.
+// Returns the best version that this processor supports. A version that was not compiled is null.
 template <typename Function>
 Function Best(Function avx512, Function avx2, Function baseline) {
   __builtin_cpu_init();

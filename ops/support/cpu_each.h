@@ -4,7 +4,7 @@
 
 namespace tessera::internal::cpu {
 
-// Elements of light work that are worth handing to another thread.
+// The number of elements of cheap work that justifies a task on another thread.
 inline constexpr int64_t kGrain = 32768;
 
 struct Each {

@@ -1,5 +1,5 @@
-// Elementary functions of vectors, compiled once for each instruction set. The guard toggles, as
-// Highway's do.
+// Elementary functions of vectors. This header is included once for each instruction set, so it
+// uses Highway's toggling include guard.
 #if defined(TESSERA_OPS_SUPPORT_CPU_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TESSERA_OPS_SUPPORT_CPU_MATH_INL_H
 #undef TESSERA_OPS_SUPPORT_CPU_MATH_INL_H
@@ -23,12 +23,15 @@ HWY_INLINE V Polynomial(D d, V x, const float (&coefficients)[kCount]) {
   return sum;
 }
 
-inline constexpr float kShifter = 0x1.8p23f + 127;
+// Adding this constant rounds a small float to an integer, and leaves that integer plus float's
+// exponent bias (127) in the low bits of the sum.
+inline constexpr float kRoundingMagic = 0x1.8p23f + 127;
 
-// Splits floats into k ln 2 + rest. `biased` gets k plus float's exponent bias in its lowest bits.
+// Range reduction: writes x as k ln 2 + rest for an integer k, and returns `rest`. The low bits of
+// `biased` receive k plus float's exponent bias.
 template <typename D, typename V>
 HWY_INLINE V ReduceByLn2(D d, V x, V& biased) {
-  const V shifter = hn::Set(d, kShifter);
+  const V shifter = hn::Set(d, kRoundingMagic);
   biased = hn::MulAdd(x, hn::Set(d, static_cast<float>(M_LOG2E)), shifter);
   const V k = hn::Sub(biased, shifter);
   return hn::MulAdd(k, hn::Set(d, 2.12194440e-4f), hn::MulAdd(k, hn::Set(d, -0.693359375f), x));
@@ -39,11 +42,12 @@ HWY_INLINE V PowerOfTwo(D d, V biased) {
   return hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
 }
 
-// x 2^k, also where 2^k itself is no float: for results that are subnormal or near overflow.
+// Returns x * 2^k, even when 2^k is not a normal float. That case arises for results that are
+// subnormal or near overflow.
 template <typename D, typename V>
 HWY_INLINE V TimesPowerOfTwo(D d, V x, V biased) {
 #if HWY_TARGET <= HWY_AVX3
-  return V{_mm512_maskz_scalef_ps(0xFFFF, x.raw, hn::Sub(biased, hn::Set(d, kShifter)).raw)};
+  return V{_mm512_maskz_scalef_ps(0xFFFF, x.raw, hn::Sub(biased, hn::Set(d, kRoundingMagic)).raw)};
 #else
   const hn::RebindToUnsigned<D> bits;
   const auto both = hn::Add(hn::BitCast(bits, biased), hn::Set(bits, 127));
@@ -53,11 +57,12 @@ HWY_INLINE V TimesPowerOfTwo(D d, V x, V biased) {
 #endif
 }
 
-// A minimax fit of (exp(x) - 1 - x) / x^2 for what ReduceByLn2 leaves.
+// A minimax fit of (exp(x) - 1 - x) / x^2 over the range that ReduceByLn2 returns.
 inline constexpr float kExpTail[] = {1.388251811e-03f, 8.366538285e-03f, 4.166720043e-02f,
                                      1.666654349e-01f, 4.999999815e-01f};
 
-// Highway's own functions hold on finite ranges only, and for floats take twice as many steps.
+// The Full* functions accept any input. Highway's own versions are valid on finite ranges only, and
+// for float they take twice as many steps.
 template <typename D, typename V>
 HWY_INLINE V FullExp(D d, V x) {
   if constexpr (sizeof(hn::TFromD<D>) == 8) {
@@ -72,7 +77,7 @@ HWY_INLINE V FullExp(D d, V x) {
   }
 }
 
-// For x at most 0, in fewer steps than FullExp. What would be subnormal is 0.
+// exp(x) for x <= 0, in fewer steps than FullExp. A float result that would be subnormal is 0.
 template <typename D, typename V>
 HWY_INLINE V ExpOfShifted(D d, V x) {
   if constexpr (sizeof(hn::TFromD<D>) == 8) {
@@ -94,7 +99,7 @@ HWY_INLINE V FullLog(D d, V x) {
   return hn::IfThenElse(hn::And(hn::Gt(x, hn::Zero(d)), hn::IsFinite(x)), hn::Log(d, x), edge);
 }
 
-// For floats, it is m / (m + 2) with m = exp(2|x|) - 1, which keeps its precision near 0.
+// For float, tanh|x| is computed as m / (m + 2) with m = exp(2|x|) - 1, which stays precise near 0.
 template <typename D, typename V>
 HWY_INLINE V FullTanh(D d, V x) {
   if constexpr (sizeof(hn::TFromD<D>) == 8) {
@@ -109,7 +114,8 @@ HWY_INLINE V FullTanh(D d, V x) {
   }
 }
 
-// A minimax fit on [0, 3.925], with a relative error of 2e-8 before rounding. Beyond, it is 1.
+// A minimax fit on [0, 3.925], with a relative error of 2e-8 before rounding. For a larger |x|, the
+// result is 1 with the sign of x.
 template <typename D, typename V>
 HWY_INLINE V FloatErf(D d, V x) {
   const V square = hn::Mul(x, x);

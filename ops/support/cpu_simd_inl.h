@@ -1,4 +1,5 @@
-// Vector helpers, compiled once for each instruction set. The guard toggles, as Highway's do.
+// Vector helpers. This header is included once for each instruction set, so it uses Highway's
+// toggling include guard.
 #if defined(TESSERA_OPS_SUPPORT_CPU_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TESSERA_OPS_SUPPORT_CPU_SIMD_INL_H
 #undef TESSERA_OPS_SUPPORT_CPU_SIMD_INL_H
@@ -23,7 +24,7 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
 // Loads `count` elements, at most kLanes. The other lanes get `rest`.
 template <typename T>
-HWY_INLINE Vec<T> LoadSome(const T* from, int64_t count, ComputeType<T> rest = 0) {
+HWY_INLINE Vec<T> LoadPartial(const T* from, int64_t count, ComputeType<T> rest = 0) {
   const Tag<T> d;
   if constexpr (kIsHalf<T>) {
     float wide[kLanes<T>];
@@ -35,7 +36,7 @@ HWY_INLINE Vec<T> LoadSome(const T* from, int64_t count, ComputeType<T> rest = 0
 }
 
 template <typename T>
-HWY_INLINE void StoreSome(Vec<T> v, T* to, int64_t count) {
+HWY_INLINE void StorePartial(Vec<T> v, T* to, int64_t count) {
   const Tag<T> d;
   if constexpr (kIsHalf<T>) {
     float wide[kLanes<T>];

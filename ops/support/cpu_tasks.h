@@ -17,7 +17,7 @@ class FirstError {
     const std::lock_guard lock(mutex_);
     status_.Update(status);
   }
-  // Once the threads are done.
+  // Call this only after all threads have finished, because it does not take the lock.
   absl::Status Take() { return std::move(status_); }
 
  private:
@@ -25,7 +25,8 @@ class FirstError {
   absl::Status status_;
 };
 
-// For Kernel::scratch: `bytes` for each thread, but for fewer of them if the slice is short.
+// Returns the size for Kernel::scratch: `bytes` for each thread. If that would take over half of
+// the slice's remaining memory, fewer threads get scratch memory, but always at least one.
 inline size_t ScratchForTasks(const KernelContext& c, int64_t tasks, size_t bytes) {
   const int64_t threads = c.plans == nullptr ? 1 : c.plans->backend().thread_count();
   const auto affordable = static_cast<int64_t>(c.scratch_bytes / 2 / bytes);
@@ -33,7 +34,7 @@ inline size_t ScratchForTasks(const KernelContext& c, int64_t tasks, size_t byte
 }
 
 // Calls `run(task, scratch)` for each task, on as many threads as have `bytes` of scratch memory.
-// Tasks that are light all stay on the calling thread.
+// With `are_light`, all tasks run on the calling thread.
 template <typename Run>
 absl::Status ForEachTask(const KernelContext& c, int64_t tasks, size_t bytes, bool are_light,
                          const Run& run) {

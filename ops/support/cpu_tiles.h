@@ -1,4 +1,4 @@
-// Moving part of a matrix of halves to and from float32, in which the CPU multiplies them.
+// Converts tiles of a float16 or bfloat16 matrix to and from float32, in which the CPU multiplies.
 #pragma once
 
 #include "tessera/ops/elementwise/cast.h"
@@ -16,7 +16,8 @@ void ConvertRows(const From* from, int64_t from_pitch, To* to, int64_t to_pitch,
   }
 }
 
-// The first rows and columns of `matrix`, in the type to compute in. Halves are copied to `buffer`.
+// Returns the top-left `rows` x `columns` tile of `matrix` in its compute type. A half type is
+// converted into `buffer`; any other type is used in place.
 template <typename T>
 Matrix<const ComputeType<T>> WideTile(const Matrix<const T>& matrix, int64_t rows, int64_t columns,
                                       ComputeType<T>* buffer) {

@@ -10,7 +10,7 @@ namespace tessera::internal {
 // The label of a row that a training loss leaves out, as in PyTorch.
 inline constexpr int64_t kIgnoredLabel = -100;
 
-// Integers of any index dtype.
+// Reads a tensor of int32, int64 or uint8 indices as int64.
 struct Indices {
   explicit Indices(const TensorView& view) : data(view.data), dtype(view.dtype) {}
   TESSERA_HOST_DEVICE int64_t operator[](int64_t i) const {
@@ -23,7 +23,7 @@ struct Indices {
   DType dtype;
 };
 
-// Moves bytes without caring for their type.
+// An opaque unit of kBytes bytes, for kernels that copy elements without interpreting them.
 template <size_t kBytes>
 struct alignas(kBytes) Word {
   unsigned char bytes[kBytes];

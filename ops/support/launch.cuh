@@ -99,14 +99,14 @@ absl::Status Launch(const KernelContext& context, Grid blocks, dim3 threads,
 
 __device__ inline int64_t ThreadIndex() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-// Adjacent elements that move in one access, or in a few of 16 bytes.
+// Adjacent elements that are loaded or stored in one vector access, or in a few of 16 bytes each.
 template <typename T, int kCount>
 struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
   static bool Fits(const void* address) {
     return reinterpret_cast<uintptr_t>(address) % alignof(Pack) == 0;
   }
 
-  // A whole pack must be aligned. A shorter stretch moves element by element.
+  // If `count` is kCount, the address must be aligned. Fewer elements are accessed one by one.
   __device__ static Pack Load(const T* from, int count) {
     if (count == kCount) return *reinterpret_cast<const Pack*>(from);
     Pack pack = {};

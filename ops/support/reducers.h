@@ -11,7 +11,8 @@ namespace tessera::internal {
 
 enum class Reduction { kSum, kProd, kMax, kMin, kMean, kArgMax, kArgMin };
 
-// Halves add up in float, and integers in 64 bits so that a mean does not overflow.
+// The accumulator type: float for a half type, and int64 for integers so that a mean does not
+// overflow.
 template <typename T>
 using Wide = std::conditional_t<std::is_integral_v<T>, int64_t, ComputeType<T>>;
 
@@ -42,8 +43,9 @@ struct SumReducer : ValueReducer {
   }
 };
 
-// A float sum can overflow on the way to a result that fits. A piece of it that is not finite is
-// then summed again with this, and pieces are always merged in double.
+// A float sum can overflow midway even though the final result fits. When the sum of one piece of
+// the input is not finite, that piece is summed again with this reducer. The pieces' sums are
+// always merged in double.
 struct DoubleSumReducer : SumReducer {
   template <typename In>
   using Acc = double;
@@ -61,7 +63,7 @@ template <typename Reducer, typename In>
 inline constexpr bool kSumsInFloat =
     std::is_same_v<Reducer, SumReducer> && std::is_same_v<Wide<In>, float>;
 
-// What the result for one piece is kept in, until it is merged with the others.
+// The type that holds one piece's result until it is merged with the other pieces' results.
 template <typename Reducer, typename In>
 using Partial =
     std::conditional_t<kSumsInFloat<Reducer, In>, double, typename Reducer::template Acc<In>>;
@@ -99,7 +101,8 @@ struct Scaled {
   int64_t exponent;
 };
 
-// A floating product whose result does not depend on the size of the products on the way to it.
+// A floating-point product that tracks its exponent separately, so that intermediate products
+// cannot overflow or underflow.
 struct ScaledProdReducer {
   template <typename In>
   using Acc = Scaled;
@@ -122,7 +125,7 @@ struct ScaledProdReducer {
   }
 };
 
-// NaN wins.
+// Maximum or minimum. The result is NaN if any element is NaN.
 template <bool kMax>
 struct ExtremeReducer : ValueReducer {
   template <typename In>
@@ -136,23 +139,23 @@ struct ExtremeReducer : ValueReducer {
 };
 
 template <typename A>
-struct Ranked {
+struct IndexedValue {
   A value;
   int64_t index;
 };
 template <typename T>
-inline constexpr bool kIsRanked = false;
+inline constexpr bool kIsIndexedValue = false;
 template <typename A>
-inline constexpr bool kIsRanked<Ranked<A>> = true;
+inline constexpr bool kIsIndexedValue<IndexedValue<A>> = true;
 
-// The first of equals wins, and NaN wins over any number.
+// ArgMax or ArgMin. A tie goes to the lowest index, and NaN is chosen over any number.
 template <bool kMax>
 struct ArgReducer {
   template <typename In>
-  using Acc = std::conditional_t<kIsRanked<In>, In, Ranked<Wide<In>>>;
+  using Acc = std::conditional_t<kIsIndexedValue<In>, In, IndexedValue<Wide<In>>>;
   template <typename In>
   TESSERA_HOST_DEVICE static Acc<In> Lift(In x, int64_t index) {
-    if constexpr (kIsRanked<In>) {
+    if constexpr (kIsIndexedValue<In>) {
       return x;
     } else {
       return {x, index};
@@ -164,7 +167,7 @@ struct ArgReducer {
     return {kMax ? kLowest<A> : kHighest<A>, kHighest<int64_t>};
   }
   template <typename A>
-  TESSERA_HOST_DEVICE static Ranked<A> Merge(Ranked<A> a, Ranked<A> b) {
+  TESSERA_HOST_DEVICE static IndexedValue<A> Merge(IndexedValue<A> a, IndexedValue<A> b) {
     const bool tie = a.value == b.value || (IsNan(a.value) && IsNan(b.value));
     const bool better = (kMax ? a.value > b.value : a.value < b.value) || IsNan(a.value);
     return (tie ? a.index < b.index : better) ? a : b;

@@ -1,5 +1,6 @@
-// Each family declares its kernels in the namespaces cpu and cuda, under the same names, with that
-// namespace's Target first. An op passes its target on, and so finds the right one.
+// Tags that select a back end. Each family declares its kernels under the same names in the
+// namespaces cpu and cuda, with that namespace's Target as the first parameter. An op forwards the
+// tag that it was given, and argument-dependent lookup finds the matching kernel.
 #pragma once
 
 #include "tessera/internal/dtype_sets.h"

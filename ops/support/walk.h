@@ -1,4 +1,4 @@
-// Walking several arrays in step, which is what broadcasting, slicing and transposing all do.
+// Strided iteration over several arrays at once, as broadcasting, slicing and transposing need.
 #pragma once
 
 #include <cstdint>
@@ -41,14 +41,16 @@ struct Walk {
   int64_t strides[kMaxOperands][Shape::kMaxRank] = {};
 };
 
-// Not yet collapsed: over `shape`, with each operand broadcast to it.
+// Returns a walk over `shape`, with each operand broadcast to that shape. It is not collapsed.
 Walk BroadcastWalk(const Shape& shape, absl::Span<const Shape* const> operands);
-// Collapsed: over an elementwise kernel's output, with its inputs as operands.
+// Returns a collapsed walk over an elementwise kernel's output, with the inputs as its operands.
 Walk ElementwiseWalk(const KernelContext& context);
 
-// For a collapsed copy that swaps its fastest axis for another: that other axis. Else -1.
+// `walk` is a collapsed copy from operand 0 to operand 1. If the destination is contiguous along
+// the last axis and the source along another, returns that other axis. Otherwise returns -1.
 int TransposedAxis(const Walk& walk);
-// Such a copy as a walk over square tiles. Its third operand gives a tile's position along `axis`.
+// Turns a transposing copy into a walk over square tiles of `side` elements a side. `axis` comes
+// from TransposedAxis. The offset of operand 2 is the position at which a tile starts along `axis`.
 Walk TilesOf(const Walk& walk, int axis, int64_t side);
 
 }  // namespace tessera::internal

@@ -30,7 +30,7 @@ struct WindowAxis {
   int64_t after = 0;
 };
 
-// A place in a batch of images, or in a filter, whose batch axis is that of the output channels.
+// Coordinates in a batch of images, or in a filter. For a filter, `batch` is the output channel.
 struct Pixel {
   int64_t batch, channel, z, y, x;
 };
@@ -68,7 +68,7 @@ struct ImageLayout {
   bool channels_last;
 };
 
-// It has no padding bytes, so it can be the key of a plan.
+// Window is part of the keys of cached plans, so the struct must have no padding bytes.
 struct Window {
   static constexpr int kAxes = 3;
 
@@ -84,7 +84,7 @@ struct Window {
             filter_channels_last != 0};
   }
   TESSERA_HOST_DEVICE int64_t taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
-  // One field of each axis that the images have.
+  // Returns `field` of each of the `rank` spatial axes in use.
   Ints Along(int64_t WindowAxis::* field) const;
   std::string ToString() const;
 

@@ -11,9 +11,10 @@ namespace tessera::internal {
 
 inline constexpr int kMostUpdated = 32;
 
-// The parameters of the op Update. Its inputs are `count` parameters, `slots` lists of their state,
-// their gradients, the learning rate, the number of steps taken, and perhaps whether to take this
-// one. Its outputs are the new parameters and state.
+// The parameters of the op Update. The op's inputs are, in order: `count` model parameters, `slots`
+// lists of `count` state tensors, `count` gradients, the learning rate, the number of steps taken
+// so far, and optionally a bool that says whether to take this step. Its outputs are the new model
+// parameters and state.
 struct UpdateRule {
   int64_t output_count() const { return int64_t{count} * (slots + 1); }
 
@@ -24,8 +25,8 @@ struct UpdateRule {
   double log_beta1 = 0;
   double log_beta2 = 0;
   double epsilon = 0;
-  double l2 = 0;     // Weight decay that joins the gradient.
-  double decay = 0;  // Weight decay apart from it.
+  double l2 = 0;     // Weight decay that is added to the gradient (L2 regularization).
+  double decay = 0;  // Decoupled weight decay, as in AdamW.
 };
 
 struct UpdateScalars {
@@ -48,7 +49,8 @@ struct UpdateScalars {
   const bool* apply;
 };
 
-// The state of a half type is float, in which small squares do not vanish.
+// The arrays of one model parameter. A half-precision parameter keeps its state in float32, so that
+// small squared gradients do not underflow.
 template <typename T>
 struct UpdatedArrays {
   UpdatedArrays() = default;

@@ -8,7 +8,7 @@ struct StepScalars {
   Value steps;          // int64
 };
 
-// `old` is a parameter followed by its state, and so is the result.
+// `old` holds one parameter followed by its optimizer state. Returns the new values in that order.
 Values TakeStep(const Values& old, const Value& raw_gradient, const UpdateRule& rule,
                 const StepScalars& scalars) {
   const Value value = Widen(old[0]);

@@ -64,7 +64,9 @@ struct ScaledDifferenceOp : BuiltInOp {
   }
 };
 
-// Its inputs are the result, which no tape has seen being made, and the two operands.
+// Attaches a fused gradient to a mean squared difference. The inputs are the mean, which was
+// computed from StopGradient copies of the operands, and the two operands. The output is a view of
+// the mean.
 struct MeanSquaredOp : BuiltInOp {
   static constexpr OpDef kDef = {
       .name = "MeanSquaredDifference", .min_inputs = 3, .dtypes = kFloatingTypes};
@@ -82,7 +84,8 @@ struct MeanSquaredOp : BuiltInOp {
   }
 };
 
-// Its inputs are the values and their labels. The second output is the first one's derivative.
+// The inputs are the values and their labels. The outputs are the mean, and its derivative with
+// respect to the values.
 struct LabelledMeanOp : BuiltInOp {
   static constexpr OpDef kDef = {
       .name = "LabelledMean", .min_inputs = 2, .outputs = 2, .dtypes = kFloatingTypes};

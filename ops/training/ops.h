@@ -1,4 +1,4 @@
-// Fused ops for the training layer. Execute does not know them.
+// Fused ops for the training layer. They are not registered for Execute.
 #pragma once
 
 #include "tessera/ops/training/kernels.h"
