@@ -1,11 +1,11 @@
-// How tessera's own code reaches what a public class keeps from its users.
+// Gives tessera's internal code access to the private members of public classes.
 #pragma once
 
 #include <utility>
 
 namespace tessera::internal {
 
-// Such a class makes this its friend, and names what it hides `state_`.
+// A public class opts in by declaring Access a friend and naming its private member `state_`.
 struct Access {
   template <typename Handle>
   static constexpr auto& State(Handle& handle) {

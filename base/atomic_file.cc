@@ -23,24 +23,24 @@ fs::path FolderOf(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-// Unlike fs::canonical, it also follows a link whose target does not exist yet.
+// Resolves symbolic links. Unlike fs::canonical, this accepts a target that does not exist yet.
 fs::path FollowLinks(fs::path path) {
-  std::error_code is_no_link;
+  std::error_code not_a_link;
   while (true) {
-    const fs::path target = fs::read_symlink(path, is_no_link);
-    if (is_no_link) return path;
+    const fs::path target = fs::read_symlink(path, not_a_link);
+    if (not_a_link) return path;
     path = FolderOf(path) / target;
   }
 }
 
-std::string DraftPathFor(const fs::path& path) {
+std::string TemporaryPathFor(const fs::path& path) {
   const std::string suffix = absl::StrCat(".", gettid(), ".partial");
   return FolderOf(path) / (path.filename().string().substr(0, NAME_MAX - suffix.size()) + suffix);
 }
 
-// Access control lists are among them.
+// Extended attributes include the file's access control list (ACL).
 void CopyExtendedAttributes(const std::string& from, int to) {
-  // The new file may have inherited a list from its folder.
+  // The new file may have inherited an ACL from its folder.
   fremovexattr(to, "system.posix_acl_access");
   std::string names(XATTR_LIST_MAX, '\0');
   names.resize(std::max<ssize_t>(0, listxattr(from.c_str(), names.data(), names.size())));
@@ -52,7 +52,8 @@ void CopyExtendedAttributes(const std::string& from, int to) {
   }
 }
 
-// It keeps all that this user and this file system allow. Only root can give a file away.
+// Copies the owner, group, extended attributes and mode, as far as the user's rights and the file
+// system allow. Only root can change the owner, so the fallback sets just the group.
 void CopyProperties(const std::string& from, const struct stat& old, int to) {
   [[maybe_unused]] const bool has_group = fchown(to, old.st_uid, old.st_gid) == 0 ||
                                           fchown(to, static_cast<uid_t>(-1), old.st_gid) == 0;
@@ -77,17 +78,17 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
     return;
   }
   if (exists && !S_ISREG(old.st_mode)) {
-    // A pipe without a reader is then an error, where it would be a wait without end.
+    // With O_NONBLOCK, opening a pipe that has no reader fails instead of blocking forever.
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor_ < 0 || fcntl(descriptor_, F_SETFL, 0) != 0) error_ = errno;
     return;
   }
   path_ = FollowLinks(path);
-  draft_ = DraftPathFor(path_);
-  std::error_code seen_by_open;
-  fs::create_directories(FolderOf(path_), seen_by_open);
+  temporary_path_ = TemporaryPathFor(path_);
+  std::error_code reported_by_open;
+  fs::create_directories(FolderOf(path_), reported_by_open);
   descriptor_ =
-      open(draft_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, exists ? 0600 : 0666);
+      open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, exists ? 0600 : 0666);
   if (descriptor_ < 0) {
     error_ = errno;
   } else if (exists) {
@@ -98,7 +99,7 @@ AtomicFile::AtomicFile(const std::string& path) : path_(path) {
 AtomicFile::~AtomicFile() {
   if (descriptor_ < 0) return;
   close(descriptor_);
-  if (!draft_.empty()) unlink(draft_.c_str());
+  if (!temporary_path_.empty()) unlink(temporary_path_.c_str());
 }
 
 void AtomicFile::Write(std::string_view bytes) {
@@ -111,11 +112,11 @@ void AtomicFile::Write(std::string_view bytes) {
 
 absl::Status AtomicFile::Commit() {
   if (error_ != 0) return WriteError(error_);
-  if (draft_.empty()) return absl::OkStatus();
-  if (fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) {
+  if (temporary_path_.empty()) return absl::OkStatus();
+  if (fsync(descriptor_) != 0 || rename(temporary_path_.c_str(), path_.c_str()) != 0) {
     return WriteError(errno);
   }
-  // The new name must survive a loss of power too.
+  // Sync the folder, so that the rename also survives a loss of power.
   if (const int folder = open(FolderOf(path_).c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
     fsync(folder);
     close(folder);

@@ -7,29 +7,29 @@
 
 namespace tessera::internal {
 
-// Writes beside `path`, and takes its place only on Commit, so a crash leaves the old file whole.
-// A symbolic link stays, and its target is replaced. The new file gets the old one's owner,
-// permissions and extended attributes. A device or a pipe is written to directly.
+// Writes a temporary file next to `path` and renames it to `path` on Commit, so a crash leaves the
+// old file intact. If `path` is a symbolic link, its target is replaced. The new file gets the old
+// one's owner, permissions and extended attributes. A device or a pipe is written to directly.
 class AtomicFile {
  public:
-  // Makes the folder too.
+  // Creates the parent folders if they are missing.
   explicit AtomicFile(const std::string& path);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   void Write(std::string_view bytes);
-  // Reports the first error.
+  // Replaces the file, or returns the first error from opening or writing it.
   absl::Status Commit();
 
  private:
   std::string path_;
-  std::string draft_;  // Empty if `path_` itself is written to.
+  std::string temporary_path_;  // Empty if `path_` is written to directly.
   int descriptor_ = -1;
   int error_ = 0;
 };
 
-// For an errno that writing gave.
+// Converts the errno of a failed write into a status with a remedy.
 absl::Status WriteError(int error);
 
 }  // namespace tessera::internal

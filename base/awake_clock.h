@@ -5,9 +5,10 @@
 
 namespace tessera::internal {
 
-// A clock that all but stops while the process is suspended, so that a job which is paused as a
-// whole misses no deadline. No system clock does that. This one counts at most kLongestStep between
-// two readings, so its owner must read it more often while a deadline runs. It is not thread-safe.
+// A clock that nearly stops while the process is suspended, so that pausing a whole job does not
+// make its deadlines expire. No system clock behaves that way. The clock advances by at most
+// kLongestStep between two readings, so its owner must read it more often than that while a
+// deadline is pending. Not thread-safe.
 class AwakeClock {
  public:
   using TimePoint = std::chrono::steady_clock::time_point;
@@ -17,7 +18,7 @@ class AwakeClock {
   AwakeClock() = default;
   explicit AwakeClock(Duration longest_step) : longest_step_(longest_step) {}
 
-  // It counts from the clock's construction.
+  // The time since the clock was constructed.
   TimePoint Now() {
     const TimePoint reading = std::chrono::steady_clock::now();
     now_ += std::min(reading - last_reading_, longest_step_);

@@ -10,13 +10,13 @@
 namespace tessera::internal {
 namespace {
 
-// A thread may be waiting for a kernel that never ends.
+// exit() waits no longer than this, because a guarded thread may be waiting for a hung kernel.
 constexpr std::chrono::seconds kLongestExitWait(5);
-// Each takes memory for good.
+// Each atexit handler takes memory that is never freed, so their number is capped.
 constexpr int kMostHandlers = 4096;
 constexpr int kExiting = 1 << 30;
 
-std::atomic<int> threads_inside = 0;  // Plus kExiting.
+std::atomic<int> threads_inside = 0;  // The kExiting bit is set once exit() has begun.
 thread_local int exit_guard_depth = 0;
 
 bool Enter() {
@@ -27,9 +27,9 @@ bool Enter() {
   return false;
 }
 
-void ShutOtherThreadsOut() {
+void DrainGuardedThreads() {
   if (threads_inside.fetch_or(kExiting) >= kExiting) return;
-  // This thread stays admitted, for the destructors that it has yet to run.
+  // The exiting thread stays admitted, because it still has to run static destructors.
   const int own = exit_guard_depth++ > 0 ? 1 : 0;
   const auto deadline = std::chrono::steady_clock::now() + kLongestExitWait;
   while (threads_inside > kExiting + own && std::chrono::steady_clock::now() < deadline)
@@ -52,7 +52,7 @@ void GuardAgainstNewExitHandlers() {
   if (handlers >= kMostHandlers) return;
   ++handlers;
   std::atexit([] {
-    if (!process.forked()) ShutOtherThreadsOut();
+    if (!process.forked()) DrainGuardedThreads();
   });
 }
 

@@ -1,12 +1,13 @@
-// exit() tears CUDA, cuBLAS, NCCL and UCC down while other threads run on, and a thread that is
-// inside one of them then crashes. So they are entered under a guard, which exit() waits for.
+// exit() tears down CUDA, cuBLAS, NCCL and UCC while other threads keep running, and a thread that
+// is inside one of those libraries then crashes. So calls into them are made under an ExitGuard,
+// and exit() waits for the open guards.
 #pragma once
 
 #include "absl/status/status.h"
 
 namespace tessera::internal {
 
-// Guards nest: within an admitted one, all are admitted.
+// Guards nest: a guard inside an admitted guard is always admitted.
 class ExitGuard {
  public:
   ExitGuard();
@@ -14,17 +15,18 @@ class ExitGuard {
   ExitGuard(const ExitGuard&) = delete;
   ExitGuard& operator=(const ExitGuard&) = delete;
 
-  // False once another thread is exiting.
+  // False if another thread had begun to exit. The caller must not enter the library then.
   bool admitted() const { return admitted_; }
 
  private:
   bool admitted_;
 };
 
-// Exit handlers run last first, so this follows each first use of a library, which may add its own.
+// Call this after the first use of a library, which may have registered exit handlers. Handlers run
+// in reverse order, so the wait for open guards then comes before the library's teardown.
 void GuardAgainstNewExitHandlers();
 
-// For long waits under a guard.
+// Code that waits for long under a guard polls this, so that it does not hold up exit().
 bool IsExiting();
 absl::Status ExitingError();
 

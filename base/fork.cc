@@ -11,7 +11,7 @@ int fork_count = 0;
 
 namespace {
 
-// A guarded thread may be waiting for the very thread that forks.
+// fork() waits no longer than this, because a guarded thread may be waiting for the forking one.
 constexpr std::chrono::seconds kLongestWait(10);
 constexpr std::chrono::microseconds kPollInterval(100);
 
@@ -19,12 +19,12 @@ std::atomic<int> guarded_threads = 0;
 std::atomic<int> forking_threads = 0;
 thread_local int depth = 0;
 
-int OwnShare() { return depth > 0 ? 1 : 0; }
+int OneIfThreadIsGuarded() { return depth > 0 ? 1 : 0; }
 
 void BeforeFork() {
   ++forking_threads;
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
-  while (guarded_threads > OwnShare() && std::chrono::steady_clock::now() < deadline) {
+  while (guarded_threads > OneIfThreadIsGuarded() && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(kPollInterval);
   }
 }
@@ -34,10 +34,10 @@ void InParent() { --forking_threads; }
 void InChild() {
   ++fork_count;
   forking_threads = 0;
-  guarded_threads = OwnShare();
+  guarded_threads = OneIfThreadIsGuarded();
 }
 
-// This runs as the library loads, so that no fork can come between it and a first use.
+// Runs when the library is loaded. With lazy installation, a fork could race with the first use.
 [[gnu::constructor(101)]] void InstallHandlers() { pthread_atfork(BeforeFork, InParent, InChild); }
 
 }  // namespace

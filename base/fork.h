@@ -1,5 +1,6 @@
-// Threads and the CUDA driver do not survive fork(), so what holds them must notice one. And what a
-// child may still use must not be left locked by a thread that the child does not have.
+// Support for fork(). Threads and the CUDA driver do not survive a fork, so the objects that own
+// them must detect it. Also, state that the child may still use must not be left locked by a thread
+// that exists only in the parent.
 #pragma once
 
 #include <atomic>
@@ -7,10 +8,10 @@
 
 namespace tessera::internal {
 
-// Written only in a new child, while it has one thread.
+// Incremented in each forked child, while the child still has only one thread.
 extern int fork_count;
 
-// Remembers the process in which it was made.
+// Tells whether the current process is a forked child of the one that created the stamp.
 class ProcessStamp {
  public:
   bool forked() const { return forks_ != fork_count; }
@@ -19,7 +20,7 @@ class ProcessStamp {
   int forks_ = fork_count;
 };
 
-// Another thread's fork() waits until this is gone, for at most ten seconds. Guards nest.
+// While a guard lives, fork() on another thread waits, for at most ten seconds. Guards nest.
 class ForkGuard {
  public:
   ForkGuard() { Enter(); }
@@ -38,12 +39,13 @@ class ForkSafeMutex {
   void unlock();
 
  private:
-  // 0, or 1 more than the `fork_count` of the process that holds it.
+  // 0 if unlocked, or else the locking process's `fork_count` plus 1.
   std::atomic<int> holder_ = 0;
 };
 
-// A value that is made on first use and never destroyed. It stands in for a function's static
-// variable, whose own lock would hang a child that was forked while another thread made the value.
+// A value that is created on first use and never destroyed. Use it instead of a function-local
+// static, whose initialization lock would hang a child that was forked while another thread was
+// creating the value.
 template <typename T>
 class MadeOnce {
  public:

@@ -1,4 +1,5 @@
-// A parsed document takes up to forty times its text's size, so the text is measured first.
+// A parsed JSON document takes up to forty times the size of its text, so the text is checked
+// against limits before it is parsed.
 #pragma once
 
 #include <cstddef>
@@ -11,13 +12,13 @@ namespace tessera::internal {
 
 inline constexpr int kMaxNesting = 64;
 
-// Calls `visit` with the position of each bracket, colon and comma outside strings, and with the
-// string right before it, if any, until that fails.
+// Calls `visit` for each bracket, colon and comma outside strings, with its position and the string
+// that directly precedes it, if any. Stops at the first error that `visit` returns.
 absl::Status ForEachJsonMark(
     std::string_view text,
     absl::FunctionRef<absl::Status(size_t at, std::string_view string)> visit);
 
-// On an error, `at` gets the place.
+// Checks the nesting depth and the number of items. On an error, `at` gets its offset in `text`.
 absl::Status CheckJsonLimits(std::string_view text, size_t max_items, size_t* at = nullptr);
 
 absl::Status TooManyItems(size_t max_items);

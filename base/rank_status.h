@@ -1,4 +1,4 @@
-// How the ranks of a job tell each other how they have fared.
+// Encodes a status as a string, so that the ranks of a job can exchange their errors.
 #pragma once
 
 #include <string>

@@ -6,15 +6,15 @@
 
 namespace tessera::internal {
 
-// A base that makes `new T` reuse the memory of the thread's last few deleted T, at a fifth of the
-// cost of malloc and free. A debug build keeps none, so that sanitizers see every use after free.
+// A base class that gives `new T` a small per-thread free list, at a fifth of the cost of malloc
+// and free. A debug build caches nothing, so that sanitizers see every use after free.
 template <typename T>
 class Recycled {
  public:
   static void* operator new(size_t bytes) {
     Spares& spares = spares_;
     if (spares.first == nullptr) [[unlikely]]
-      return Fresh(bytes);
+      return AllocateFromHeap(bytes);
     ++spares.room;
     return std::exchange(spares.first, spares.first->next);
   }
@@ -31,16 +31,17 @@ class Recycled {
   struct Spare {
     Spare* next;
   };
-  // Without a destructor, so that reaching it takes no check.
+  // Trivially destructible, so that accessing the thread_local needs no initialization check.
   struct Spares {
     Spare* first;
-    int room;  // 0 unless the thread has a Sweeper.
+    int room;  // How many more blocks the list may take. 0 unless the thread has a FreeListOwner.
   };
-  struct Sweeper {
+  // Enables the thread's free list, and empties it when the thread exits.
+  struct FreeListOwner {
 #ifdef NDEBUG
-    Sweeper() { spares_.room = 64; }
+    FreeListOwner() { spares_.room = 64; }
 #endif
-    ~Sweeper() {
+    ~FreeListOwner() {
       spares_.room = 0;
       while (Spare* spare = spares_.first) {
         spares_.first = spare->next;
@@ -49,8 +50,8 @@ class Recycled {
     }
   };
 
-  [[gnu::noinline]] static void* Fresh(size_t bytes) {
-    [[maybe_unused]] thread_local const Sweeper sweeper;
+  [[gnu::noinline]] static void* AllocateFromHeap(size_t bytes) {
+    [[maybe_unused]] thread_local const FreeListOwner free_list_owner;
     return ::operator new(bytes);
   }
 

@@ -6,10 +6,10 @@
 
 namespace tessera::internal {
 
-// Counts the changes of some state, so that what was derived from it can tell that it is stale.
+// Counts the changes to some state, so that data derived from that state can detect being stale.
 class Revision {
  public:
-  // It may outlive the Revision, which counts as a change.
+  // A snapshot may outlive its Revision. Destroying the Revision counts as a change.
   class Snapshot {
    public:
     bool IsCurrent() const { return counter_->load(std::memory_order_acquire) == seen_; }
@@ -24,7 +24,7 @@ class Revision {
   Revision() = default;
   ~Revision() { Advance(); }
   Revision(const Revision&) = delete;
-  // Assigning to the state that holds it is a change too.
+  // Assigning to the object that contains the Revision counts as a change.
   Revision& operator=(const Revision&) {  // NOLINT(bugprone-unhandled-self-assignment)
     Advance();
     return *this;
@@ -37,7 +37,7 @@ class Revision {
     snapshot.seen_ = counter_->load(std::memory_order_acquire);
     return snapshot;
   }
-  // Unique for as long as a snapshot lives.
+  // Identifies this Revision. The value is not reused while any of its snapshots lives.
   const void* id() const { return counter_.get(); }
 
  private:

@@ -6,8 +6,8 @@
 
 namespace tessera::internal {
 
-// For locks that are nearly always held for nanoseconds: it unlocks with a plain store. A waiter
-// soon sleeps, so the rare long hold burns no core.
+// A lock for critical sections that nearly always last nanoseconds. Unlocking is a plain store. A
+// waiter spins briefly and then sleeps, so that a rare long hold does not keep a core busy.
 class SpinLock {
  public:
   bool try_lock() { return !locked_.exchange(true, std::memory_order_acquire); }

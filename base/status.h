@@ -26,7 +26,7 @@
 
 namespace tessera::internal {
 
-// Out of line and cold, so that building a message does not weigh on the path that succeeds.
+// Out of line and cold, so that the code that builds a message does not slow the success path.
 template <typename... Parts>
 [[gnu::cold, gnu::noinline]] absl::Status Error(absl::StatusCode code, const Parts&... parts) {
   return absl::Status(code, absl::StrCat(parts...));

@@ -77,7 +77,8 @@ void TaskQueue::Post(absl::AnyInvocable<void()> task) {
 }
 
 void TaskQueue::Join() {
-  // A child has none of the threads. Their references keep the state from being destroyed.
+  // A forked child has none of the worker threads. Their references to the state are never released
+  // there, so the state is not destroyed either.
   if (state_->process.forked()) return;
   std::vector<std::thread> threads;
   {

@@ -15,7 +15,8 @@
 namespace tessera::internal {
 namespace {
 
-// Without a mark, the zero half of an ASCII first character gives UTF-16 away.
+// Returns null unless `bytes` are UTF-16. Without a byte order mark, UTF-16 is recognized by the
+// zero byte in its first character, which is assumed to be ASCII.
 const char* Utf16Encoding(std::string_view bytes) {
   if (bytes.size() < 2) return nullptr;
   if (bytes.starts_with("\xFF\xFE") || (bytes[0] != 0 && bytes[1] == 0)) return "UTF-16LE";

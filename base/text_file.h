@@ -18,7 +18,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t most = kMax
 // Converts UTF-8 or UTF-16, with or without a byte order mark, to plain UTF-8 with \n line ends.
 absl::StatusOr<std::string> DecodeText(std::string_view bytes);
 
-// `path` as the user meant it: `bazel run` starts programs in a folder of its own.
+// Resolves a relative `path` against the folder in which the user typed `bazel run`, which starts
+// programs in another folder. Outside `bazel run`, returns `path` unchanged.
 std::string UserPath(const std::string& path);
 
 }  // namespace tessera::internal

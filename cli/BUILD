@@ -6,7 +6,8 @@ tessera_cc_binary(
         "**/*.cc",
         "**/*.h",
     ]),
-    optimize = False,  # It only parses and prints. Optimizing CLI11 alone takes half a minute.
+    # Optimizing CLI11 alone takes half a minute.
+    optimize = False,  # The command only parses and prints.
     visibility = ["//visibility:public"],
     deps = [
         "//:tessera",

@@ -42,11 +42,12 @@ std::vector<float> Pattern(int64_t count, int factor, int offset) {
   return values;
 }
 
-// Large enough to show the bandwidth, and small enough for every slice and for the host.
+// The size of each member's input: large enough to measure bandwidth, and small enough to fit every
+// slice and the host.
 int64_t BytesForEach(const DeviceList& devices) {
   const bool on_host = devices[0].type == "CPU" || devices[0].emulated;
   int64_t bytes = std::min(MiB(64), (on_host ? MiB(32) : MiB(256)) / std::ssize(devices));
-  // The first member may also hold a copy of each other's input.
+  // The first member may also hold a copy of every other member's input.
   const int64_t copies = 6 + std::ssize(devices);
   for (const LogicalDevice& device : devices) {
     bytes = std::min(bytes, device.memory_limit_bytes.value_or(INT64_MAX) / copies);

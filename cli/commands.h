@@ -9,7 +9,7 @@
 
 namespace tessera::cli {
 
-// What `run` gives its program, and `launch` each rank.
+// The resources that `run` gives its program, and that `launch` gives each rank.
 struct Budgets {
   bool operator==(const Budgets&) const = default;
   bool needs_card() const { return memory || reserve || sms || gpu; }
@@ -55,7 +55,7 @@ struct Flags {
   int repeat = 1;
 };
 
-// INVALID_ARGUMENT is the user's mistake, for which the command exits with 2.
+// The subcommands. INVALID_ARGUMENT means a mistake by the user, and gives the exit status 2.
 absl::Status Devices(const Flags& flags);
 absl::Status ShowPlan(const Flags& flags);
 absl::Status Check(const Flags& flags);
@@ -63,7 +63,7 @@ absl::Status Infer(const Flags& flags);
 absl::Status Stats(const Flags& flags);
 absl::Status ShowCluster(const Flags& flags);
 absl::Status Launch(const Flags& flags);
-// On success it does not return, for this process becomes the program.
+// Does not return on success, because it execs the program.
 absl::Status Run(const Flags& flags);
 absl::Status Resize(const Flags& flags);
 

@@ -27,19 +27,21 @@ struct Inference {
   int64_t peak_bytes = 0;
 };
 
-// What is wrong with a file, a name or a flag is the user's to mend. A lack of memory is not.
+// Reports a bad file, name or flag as INVALID_ARGUMENT, so that the command exits with 2. Running
+// out of memory and internal errors are not the user's mistakes, so they keep their codes.
 template <typename T>
-absl::StatusOr<T> AsUsersMistake(absl::StatusOr<T> result) {
+absl::StatusOr<T> AsInvalidArgument(absl::StatusOr<T> result) {
   const absl::Status& status = result.status();
   if (status.ok() || absl::IsResourceExhausted(status) || absl::IsInternal(status)) return result;
   return internal::Invalid(status.message());
 }
 
-// Integers are 1, which suits token ids and masks alike.
+// Floating inputs are random. Other inputs are all 1, which is valid for token ids and masks.
 Tensor MadeUpInput(const OnnxValueInfo& info, const Generator& random) {
   Ints dims;
   for (const OnnxValueInfo::Axis& axis : info.shape.value_or(std::vector<OnnxValueInfo::Axis>())) {
-    // A model with a cache starts from an empty one, which agrees with a mask of one token.
+    // A dynamic axis gets size 1, except that a key-value cache starts empty. An empty cache is
+    // consistent with an attention mask of one token.
     const bool is_cache = axis.name.starts_with("past") && axis.name.find('+') == std::string::npos;
     dims.push_back(axis.size >= 0 ? axis.size : int64_t{!is_cache});
   }
@@ -145,11 +147,11 @@ absl::Status Infer(const Flags& flags) {
   TESSERA_ASSIGN_OR_RETURN(const std::unique_ptr<Context> context, Start(flags));
   const OnnxOptions options = {flags.device, ParseDType(flags.dtype)};
   TESSERA_ASSIGN_OR_RETURN(const OnnxModel model,
-                           AsUsersMistake(OnnxModel::Load(*context, flags.model_path, options)));
+                           AsInvalidArgument(OnnxModel::Load(*context, flags.model_path, options)));
   Inference run = {std::string(model.device())};
   TESSERA_ASSIGN_OR_RETURN(MemoryInfo memory, context->GetMemoryInfo(run.device));
   run.weight_bytes = memory.current_bytes;
-  TESSERA_ASSIGN_OR_RETURN(run.inputs, AsUsersMistake(InputsFor(*context, model, flags)));
+  TESSERA_ASSIGN_OR_RETURN(run.inputs, AsInvalidArgument(InputsFor(*context, model, flags)));
   const absl::Status measured = Measure(model, flags.repeat, run);
   if (absl::IsInvalidArgument(measured) && !flags.inputs_path) {
     Note("the inputs that were made up may not suit this model. Give real ones with --inputs.");

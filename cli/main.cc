@@ -151,7 +151,8 @@ std::map<const CLI::App*, Command> DefineCommands(CLI::App& app, Flags& flags) {
           {run, Run},         {resize, Resize},       {infer, Infer}};
 }
 
-// Where the program's own words begin. CLI11 must not see them, as it would split "[a,b]" in two.
+// Returns the index of the "--" before the program of `run` or `launch`, or else argc. CLI11 must
+// not see the program's arguments, because it would split "[a,b]" in two.
 int FindProgram(int argc, char** argv) {
   const std::string_view command = argc > 1 ? argv[1] : "";
   if (command != "run" && command != "launch") return argc;
@@ -163,7 +164,7 @@ int Fail(int exit_status, std::string_view message) {
   return exit_status;
 }
 
-// For the first word that nothing took.
+// The error message for the first argument that CLI11 did not recognize.
 std::string ExplainExtra(const CLI::App& app) {
   const std::string word = app.remaining(true).front();
   const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands().front();

@@ -37,7 +37,7 @@ absl::Status WriteTfProto(const Setup& setup, const std::string& given) {
   return internal::At(path, file.Commit());
 }
 
-// Fits the plan around what other processes hold at this moment.
+// Adjusts the plan for the memory and SMs that other processes hold at this moment.
 absl::Status PlanBesideOthers(Setup& setup) {
   namespace registry = internal::registry;
   const absl::StatusOr<std::vector<registry::Entry>> others = registry::ReadRegistry();

@@ -1,4 +1,6 @@
-// A run's limit is a figure in its entry. An app's is in its own pool, so the app is asked.
+// `tessera resize`. The limit of a `tessera run` is stored in its registry entry, and is changed
+// there. The limit of an app that embeds tessera is in the app's own pool, so the app is sent a
+// request.
 #include <unistd.h>
 
 #include <thread>
@@ -22,7 +24,8 @@ using registry::Slice;
 constexpr std::chrono::seconds kLongestWaitForNotice(5);
 constexpr std::chrono::seconds kLongestWaitForAnswer(60);
 
-// Takes the entry that has the slice out of `entries`, and leaves it only that slice.
+// Removes the entry that has the labelled slice from `entries`, and returns it with only that
+// slice.
 absl::StatusOr<Entry> TakeTarget(const Flags& flags, std::vector<Entry>& entries) {
   const std::string& label = *flags.budgets.label;
   std::vector<std::string> labels;
@@ -54,7 +57,7 @@ absl::StatusOr<Entry> TakeTarget(const Flags& flags, std::vector<Entry>& entries
   return target;
 }
 
-// A reserve that was the whole limit stays so.
+// Returns `slice` with the new limit. A reserve that equalled the old limit becomes the new limit.
 absl::StatusOr<Slice> Resized(Slice slice, const MemorySize& size) {
   const int64_t usable = slice.device_bytes - slice.device_overhead_bytes;
   int64_t limit = size.BytesOf(slice.device_bytes);

@@ -9,7 +9,7 @@
 namespace tessera::cli {
 
 struct Setup {
-  std::unique_ptr<Context> context;  // It has loaded the plug-ins, but no other settings.
+  std::unique_ptr<Context> context;  // Has the plug-ins loaded, but no other settings applied.
   Machine machine;
   Config config;
   DevicePlan plan;

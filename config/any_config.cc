@@ -18,10 +18,11 @@ bool IsTfConfigFile(const std::string& path, std::string_view bytes) {
   const google::protobuf::Descriptor& theirs = *proto::tf::ConfigProto::descriptor();
   bool has_theirs = false;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    // Quotes stay on their words, so nothing in JSON matches.
+    // Quotes are not separators, so a quoted JSON key never matches a field name.
     for (const std::string_view word : absl::StrSplit(
              line.substr(0, line.find('#')), absl::ByAnyChar(" \t:,;{}<>[]"), absl::SkipEmpty())) {
-      // With keys of both, it is read as ours. Only `version` is also a key of theirs, deeper down.
+      // A file with keys of both schemas is read as a tessera config. `version` does not count,
+      // because it is also the name of a field nested inside ConfigProto.
       if (ours.FindFieldByName(word) != nullptr && word != "version") return false;
       has_theirs |= theirs.FindFieldByName(word) != nullptr;
     }

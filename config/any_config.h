@@ -7,7 +7,8 @@
 
 namespace tessera::internal {
 
-// Whether a file is TensorFlow's ConfigProto, and not a tessera config, by its name and its keys.
+// Whether a file is TensorFlow's ConfigProto rather than a tessera config. A file named `*.pb` or
+// `*.binpb` is one. A text file is one if it has ConfigProto's fields and none of tessera's.
 bool IsTfConfigFile(const std::string& path, std::string_view bytes);
 
 // Reads a file of either kind.

@@ -1,4 +1,4 @@
-// Which launcher has started the process, and what is common to all of them.
+// Detects which launcher started the process, and reads the variables common to all launchers.
 #include "tessera/config/cluster.h"
 
 #include <unistd.h>
@@ -64,8 +64,8 @@ constexpr Launcher kLaunchers[] = {{"tessera", ReadTessera}, {"torchelastic", Re
                                    {"lsf", ReadLsf},         {"kubeflow", ReadKubeflow},
                                    {"none", ReadNone}};
 
-// A launcher that can run inside another's job comes before that one. srun can set the variables of
-// PMI and of PALS itself, so those come after it.
+// The order matters. A launcher that can run inside another's job is tested first. Slurm is tested
+// before plain PMI and PALS, because srun can set their variables too.
 std::string GuessLauncher(LauncherVariables& variables) {
   if (variables.Has("TORCHELASTIC_RUN_ID")) return "torchelastic";
   const bool lsf = variables.Has("LSB_JOBID") && variables.Has("LSB_DJOB_RANKFILE") &&
@@ -83,7 +83,8 @@ std::string GuessLauncher(LauncherVariables& variables) {
   return pmi ? "mpich" : "none";
 }
 
-// For a process that no known launcher has started. Empty unless its variables show a job.
+// Returns a warning if no known launcher started this process, but its variables suggest that it is
+// part of a job. Otherwise returns "".
 std::string DescribeUnjoinedJob(LauncherVariables& variables) {
   constexpr std::string_view kByHand =
       "set TESSERA_LAUNCHER=kubeflow, with RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT";
@@ -125,7 +126,7 @@ void ReadCommonVariables(Detection& detection) {
   if (const std::string name = variables.Text("TESSERA_JOB_ID", ""); !name.empty()) {
     absl::StrAppend(&cluster.job_id, cluster.job_id.empty() ? "" : "/", name);
   }
-  // Where a launcher names no job, its port is all that tells two of them apart.
+  // If the launcher gives no job id, only the port distinguishes two jobs.
   if (cluster.main_port && cluster.world_size > 1) {
     absl::StrAppend(&cluster.job_id, ":", *cluster.main_port);
   }

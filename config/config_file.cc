@@ -1,4 +1,4 @@
-// The config file: between its Protobuf schema and the plain structs.
+// Converts between the config file's Protobuf schema and the plain Config structs.
 #include "tessera/base/status.h"
 #include "tessera/base/text_file.h"
 #include "tessera/config/config.h"

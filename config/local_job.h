@@ -14,12 +14,12 @@ Environment ProcessEnvironment();
 
 absl::StatusOr<int> FreeLoopbackPort();
 
-// What every rank of a new job on this host needs, but RANK and LOCAL_RANK: a free port and a
-// token.
+// The variables that all ranks of a new job on this host share, including a free port and a random
+// token. The caller adds RANK and LOCAL_RANK.
 absl::StatusOr<Environment> LocalJobVariables(int ranks);
 
-// Prints the warning of a process that runs alone, if it has one. In a larger world, JoinJob fails
-// with it.
+// Prints `cluster.warning` if the world size is 1. In a larger world, JoinJob fails with that
+// warning instead.
 void WarnOfUnjoinedJob(const Cluster& cluster);
 
 // Pointers into `words`, as exec takes them.

@@ -193,7 +193,7 @@ absl::Status CheckConsistency(const Config& resolved, const Machine& machine) {
       }
     }
   }
-  // As in TensorFlow, the rule on growth lapses once any device is split.
+  // As in TensorFlow, memory growth must be equal on all visible GPUs only if no device is split.
   if (HasVirtualDevices(resolved)) return absl::OkStatus();
   const std::vector<int> gpus = VisibleInOrder(resolved, machine, "GPU");
   for (const int i : gpus) {

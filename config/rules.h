@@ -1,4 +1,4 @@
-// The rules that a config must keep, apart from fitting the machine (see plan.h).
+// Validates a config. Whether its slices fit the machine together is checked by plan.h.
 #pragma once
 
 #include <vector>
@@ -23,7 +23,8 @@ absl::Status CheckThreadCount(std::string_view setting, int threads);
 // the machine's order.
 absl::StatusOr<Config> ResolveConfig(const Config& config, const Machine& machine);
 
-// Checks what a series of setters may leave broken for a while, such as growth that differs.
+// Checks the rules that may be broken temporarily between two setter calls, such as memory growth
+// that differs between GPUs.
 absl::Status CheckConsistency(const Config& resolved, const Machine& machine);
 
 bool HasVirtualDevices(const Config& config);

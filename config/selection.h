@@ -1,4 +1,4 @@
-// Short texts that pick physical devices or cores.
+// Parsers for the short strings that select physical devices or cores.
 #pragma once
 
 #include <string>
@@ -23,7 +23,7 @@ struct DeviceSelection {
   std::vector<int> indices;  // Empty for all of the type.
 };
 
-// Positions in `machine.devices`. Only "TYPE:*" may match nothing.
+// Returns the matching positions in `machine.devices`. Only "GPU:*" may match nothing.
 absl::StatusOr<std::vector<int>> SelectDevices(std::string_view text, const Machine& machine);
 // The position of the one device that `name` names.
 absl::StatusOr<int> FindPhysicalDevice(std::string_view name, const Machine& machine);
@@ -35,7 +35,7 @@ std::string ShortName(const PhysicalDevice& device);
 
 // Reads "2GiB,8GiB" or "4x16GiB" into one text for each size.
 absl::StatusOr<std::vector<std::string>> ExpandSizeList(std::string_view text);
-// Reads such a list as the memory of emulated GPUs.
+// Reads a size list, as ExpandSizeList does, into the memory of each emulated GPU.
 absl::StatusOr<std::vector<int64_t>> ParseEmulatedGpus(std::string_view text);
 
 // "TYPE=PATH", perhaps followed by ",NAME=VALUE" for each option.

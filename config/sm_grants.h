@@ -6,7 +6,7 @@
 
 namespace tessera::internal {
 
-// Some of a card's equal groups of SMs, and perhaps its odd remainder.
+// A number of a card's equal-sized SM groups, plus optionally the SMs that belong to no group.
 struct SmShare {
   int Count(int granularity) const { return groups * granularity + remainder; }
 
@@ -14,8 +14,9 @@ struct SmShare {
   int remainder = 0;
 };
 
-// Rounds each request up to whole groups and takes them out of `free`. If they do not fit so, one
-// request takes all that the others leave, with the remainder. Returns nothing if that fails too.
+// Rounds each request up to whole groups and subtracts them from `free`. If that does not fit, one
+// request gets all the groups that the others leave, plus the remainder. Returns nothing if that is
+// not enough either.
 std::optional<std::vector<SmShare>> GrantSms(const std::vector<int>& asked, int granularity,
                                              SmShare& free);
 

@@ -1,4 +1,4 @@
-// What a ConfigProto means, in both directions.
+// Converts between TensorFlow's ConfigProto and a tessera Config, in both directions.
 #include "tessera/config/tf_config.h"
 
 #include <algorithm>
@@ -109,7 +109,7 @@ absl::Status ImportGpus(const TfConfig& tf, const Machine& machine, Config& conf
     }
     slices += entry.virtual_devices.size();
     TESSERA_RETURN_IF_ERROR(CheckDeviceCount("virtual devices", slices));
-    // False is also what an absent field reads as, so it imports as never set.
+    // An absent allow_growth also reads as false, so false is imported as unset.
     if (entry.virtual_devices.empty() && tf.allow_growth) entry.memory_growth = true;
     config.devices.push_back(std::move(entry));
   }
@@ -132,8 +132,9 @@ void NoteDropped(const PhysicalDevice& device, const DeviceConfig& entry,
        [&](const VirtualDevice& slice) { return slice.memory_limit && device.type != "GPU"; });
 }
 
-// TensorFlow takes priorities for every card or for none, and likewise ordinals. 0 is the default
-// of both. A card that is not split needs a memory limit to carry them.
+// TensorFlow accepts priorities for every card or for none, and likewise ordinals. This fills in
+// the missing ones with 0, the default of both. A card that is not split also gets a memory limit,
+// because there must be one limit for each priority or ordinal.
 TfExport WithCompleteSplits(const Config& resolved, const Machine& machine, TfExport out) {
   const std::vector<int> positions = VisibleInOrder(resolved, machine, "GPU");
   using Split = TfConfig::VirtualDevices;

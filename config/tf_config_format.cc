@@ -61,7 +61,7 @@ ConfigProto ToProto(const TfConfig& tf) {
 
 absl::StatusOr<TfConfig> TfConfig::Parse(std::string_view bytes, Format format,
                                          std::string_view source) {
-  // The binary form packs many more messages into its bytes.
+  // The binary form has a lower size limit, because it encodes many more messages per byte.
   TESSERA_RETURN_IF_ERROR(internal::At(
       source,
       internal::CheckSize(bytes, format == Format::kText ? internal::kMaxFileBytes : MiB(1))));

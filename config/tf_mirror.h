@@ -4,9 +4,9 @@
 
 namespace tessera::internal {
 
-// What TensorFlow's own context reports for these settings. Unlike ExportTfConfig, it leaves
-// priorities and ordinals that only some cards have as they are, and says in a note that TensorFlow
-// would not start with them.
+// The ConfigProto that TensorFlow's own context reports for these settings. Unlike ExportTfConfig,
+// this does not fill in priorities and ordinals that only some cards have. It adds a note that
+// TensorFlow would not start with them.
 absl::StatusOr<TfExport> MirrorTfConfig(const Config& config, const Machine& machine);
 
 }  // namespace tessera::internal

@@ -93,7 +93,7 @@ tessera_cc_binary(
     ],
 )
 
-# It checks its own result.
+# The example checks its own result.
 sh_test(
     name = "custom_op_test",
     size = "small",

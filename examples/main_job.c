@@ -1,5 +1,5 @@
-// The main job in C: split a GPU in two, put a constant on each slice, and all-reduce.
-// With an argument such as 16GiB, the GPU is emulated.
+// The basic workflow in C: split a GPU in two, put a constant on each slice, and all-reduce. With
+// an argument such as 16GiB, the GPU is emulated.
 #include <stdio.h>
 #include <stdlib.h>
 

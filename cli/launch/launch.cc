@@ -23,9 +23,9 @@ namespace {
 
 using TimePoint = internal::AwakeClock::TimePoint;
 
-// Once a rank has failed, the others cannot save together, so they need little time.
+// After one rank has failed, the others cannot save a checkpoint together, so their grace is short.
 constexpr std::chrono::seconds kGraceAfterFailure(5);
-// After a signal, the last output waits this long for its reader.
+// After a signal, the launcher waits at most this long to write the remaining output.
 constexpr std::chrono::seconds kLongestFinalWrite(1);
 constexpr int kPollMilliseconds = 100;
 
@@ -42,7 +42,8 @@ class Launcher {
 
   absl::Status Run(const Environment& variables) {
     if (signals_.descriptor() < 0) return SystemError("watch for signals");
-    // What a rank leaves behind is reaped here, so that its group is seen to end.
+    // Adopt and reap the ranks' orphaned children. Otherwise their zombies could keep a rank's
+    // process group from ever appearing to have ended.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     while (status_.ok() && std::ssize(ranks_) < flags_.ranks) {
       const absl::Status status = StartRank(variables);
@@ -56,13 +57,14 @@ class Launcher {
 
  private:
   struct Rank {
-    pid_t pid;  // It also names the rank's process group.
+    pid_t pid;  // Also the id of the rank's process group.
     bool has_ended = false;
     bool group_has_ended = false;
   };
 
-  // A rank sees its slice as the only card, and NCCL refuses two ranks on one card of one host.
-  static void GiveOwnHost(Environment& variables) {
+  // Makes each rank appear to run on a separate host. A rank sees its slice as the only card, and
+  // NCCL refuses two ranks on the same card of the same host.
+  static void SetSeparateHostVariables(Environment& variables) {
     variables["LOCAL_RANK"] = "0";
     variables["LOCAL_WORLD_SIZE"] = "1";
     variables["GROUP_RANK"] = variables["RANK"];
@@ -74,30 +76,30 @@ class Launcher {
     const std::string rank = std::to_string(ranks_.size());
     variables["RANK"] = rank;
     variables["LOCAL_RANK"] = rank;
-    if (flags_.budgets.needs_card()) GiveOwnHost(variables);
+    if (flags_.budgets.needs_card()) SetSeparateHostVariables(variables);
     int out[2];
     int err[2];
     if (pipe2(out, O_CLOEXEC) != 0 || pipe2(err, O_CLOEXEC) != 0) return SystemError("make a pipe");
     const pid_t pid = fork();
     if (pid < 0) return SystemError("start a rank");
-    if (pid == 0) BecomeRank(variables, out[1], err[1]);
+    if (pid == 0) ExecRank(variables, out[1], err[1]);
     setpgid(pid, pid);
-    if (!shares_.empty()) shares_[ranks_.size()].LeaveToChild();
+    if (!shares_.empty()) shares_[ranks_.size()].CloseInParent();
     ranks_.push_back({pid});
     for (const int* ends : {out, err}) {
       close(ends[1]);
       fcntl(ends[0], F_SETFL, O_NONBLOCK);
     }
     const std::string label = "[" + rank + "] ";
-    // Labels would spoil the JSON that a program is asked for.
+    // A rank prefix on standard output would make the program's JSON invalid.
     const bool is_json = std::ranges::count(flags_.program, "--json") > 0;
     pipes_.emplace_back(out[0], out_, is_json ? "" : label);
     pipes_.emplace_back(err[0], err_, label);
     return absl::OkStatus();
   }
 
-  [[noreturn]] void BecomeRank(const Environment& variables, int out, int err) {
-    // A group of its own lets a signal reach whatever the rank starts.
+  [[noreturn]] void ExecRank(const Environment& variables, int out, int err) {
+    // A separate process group lets a signal reach every process that the rank starts.
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signals_.Restore();
@@ -114,8 +116,8 @@ class Launcher {
     Exec(flags_.program);
   }
 
-  // While the job is stopping, a rank's children count too: a shell may have ended at once, and
-  // left the program that it started to save its work.
+  // While the job is stopping, a rank's children count too. If the rank is a shell, it may exit at
+  // once while the program that it started is still saving its work.
   bool AnyIsRunning() const {
     return std::ranges::any_of(ranks_, [&](const Rank& rank) {
       return !rank.has_ended || (!status_.ok() && !rank.group_has_ended && !has_killed_);
@@ -126,8 +128,8 @@ class Launcher {
     std::vector<pollfd> watched;
     for (const RankPipe& pipe : pipes_) {
       // A rank that has been told to stop must not wait for the reader of its output.
-      const bool holds_back = pipe.queue().is_full() && status_.ok();
-      watched.push_back({holds_back ? -1 : pipe.descriptor(), POLLIN, 0});
+      const bool applies_backpressure = pipe.queue().is_full() && status_.ok();
+      watched.push_back({applies_backpressure ? -1 : pipe.descriptor(), POLLIN, 0});
     }
     for (const OutputQueue* queue : {&out_, &err_}) {
       watched.push_back({queue->is_empty() ? -1 : queue->descriptor(), POLLOUT, 0});
@@ -164,18 +166,19 @@ class Launcher {
         raise(SIGSTOP);
         return;
       default:
-        // A second Ctrl-C does not wait. Other signals come twice from schedulers, unmeant.
-        const bool is_impatient = number == SIGINT && was_signalled_;
+        // A second Ctrl-C skips the grace period. Other signals do not, because schedulers often
+        // send them twice without meaning that.
+        const bool skips_grace = number == SIGINT && was_signalled_;
         was_signalled_ = true;
         Stop(absl::CancelledError(absl::StrCat("stopped by the signal ", strsignal(number), ".")),
-             number, is_impatient ? std::chrono::seconds(0) : flags_.grace);
+             number, skips_grace ? std::chrono::seconds(0) : flags_.grace);
     }
   }
 
   void Stop(const absl::Status& cause, int signal, std::chrono::seconds grace) {
     status_.Update(cause);
     Signal(signal);
-    Signal(SIGCONT);  // A suspended rank would not get the other.
+    Signal(SIGCONT);  // A suspended rank would not act on `signal`.
     kill_at_ = std::min(kill_at_, clock_.Now() + grace);
   }
 
@@ -213,7 +216,8 @@ class Launcher {
 
   void FinishOutput() {
     for (RankPipe& pipe : pipes_) {
-      // This is more than a pipe holds. What a rank has left behind may write for ever.
+      // Enough reads to drain a full pipe. The bound is needed because a rank's orphaned child may
+      // keep writing forever.
       constexpr int kMostReads = 64;
       for (int reads = 0; reads < kMostReads && pipe.Read(); ++reads) continue;
       pipe.Close();
@@ -227,7 +231,7 @@ class Launcher {
     Report(err_.Finish());
   }
 
-  // Adds to the first error, if there is one.
+  // Records `problem`. If there is an error already, appends the message to that error.
   void Report(const absl::Status& problem) {
     if (problem.ok()) return;
     status_ = status_.ok()
@@ -264,7 +268,8 @@ absl::Status Launch(const Flags& flags) {
   if (flags.budgets != Budgets()) {
     TESSERA_ASSIGN_OR_RETURN(shares, ClaimShares(flags.budgets, flags.program, flags.ranks));
   }
-  // The timer stays on, so that printing the error cannot block either.
+  // The timer of InterruptBlockingCalls stays on after Run, so that printing the error cannot
+  // block.
   return Launcher(flags, std::move(shares)).Run(variables);
 }
 

@@ -1,4 +1,4 @@
-// Passing the ranks' output on, without ever waiting for whoever reads it.
+// Forwards the ranks' output without ever blocking on its reader.
 #pragma once
 
 #include <cstddef>
@@ -9,23 +9,23 @@
 
 namespace tessera::cli {
 
-// The launcher's standard output or standard error, with the lines that wait for it.
+// The lines that are waiting to be written to the launcher's standard output or standard error.
 class OutputQueue {
  public:
   OutputQueue(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
 
   int descriptor() const { return descriptor_; }
   bool is_empty() const { return chunks_.empty(); }
-  // While it is full, the ranks' pipes should be left unread, so that the ranks wait.
+  // While the queue is full, the caller should not read the ranks' pipes, so that the ranks block.
   bool is_full() const;
-  // Whether its reader has gone for good.
+  // Whether the reading end of the descriptor has been closed.
   bool is_closed() const;
 
-  // The line is lost if the queue is far beyond full.
+  // Drops the line if the queue has grown far beyond full.
   void Add(std::string_view line);
-  // Writes what the descriptor takes at once.
+  // Writes as much as the descriptor accepts without blocking.
   void Write();
-  // Gives up what still waits, and reports all that was lost.
+  // Discards what is still queued. Fails if any output was lost, now or earlier.
   absl::Status Finish();
 
  private:
@@ -33,25 +33,26 @@ class OutputQueue {
 
   const int descriptor_;
   const std::string name_;
-  std::deque<std::string> chunks_;  // Whole lines, so that two queues can share a pipe.
+  // Each chunk holds whole lines, so that two queues that write to one pipe do not mix their lines.
+  std::deque<std::string> chunks_;
   size_t queued_bytes_ = 0;
   size_t lost_bytes_ = 0;
   int error_ = 0;
 };
 
-// The reading end of one of a rank's two outputs.
+// The reading end of the pipe from a rank's standard output or standard error.
 class RankPipe {
  public:
   RankPipe(int descriptor, OutputQueue& queue, std::string label)
       : descriptor_(descriptor), queue_(queue), label_(std::move(label)) {}
 
-  // -1 once it has ended.
+  // -1 once the pipe is closed.
   int descriptor() const { return descriptor_; }
   OutputQueue& queue() const { return queue_; }
 
-  // Queues the whole lines that have come. Returns whether anything had.
+  // Reads once, and queues the complete lines. Returns whether any bytes were read.
   bool Read();
-  // Queues an unfinished last line too.
+  // Closes the pipe, and queues an unfinished last line.
   void Close();
 
  private:

@@ -16,7 +16,7 @@ bool IsIgnored(int number) {
 }  // namespace
 
 SignalReader::SignalReader() : children_were_ignored_(IsIgnored(SIGCHLD)) {
-  // While it is ignored, nobody learns how a rank has ended.
+  // While SIGCHLD is ignored, the kernel discards the ranks' exit statuses.
   std::signal(SIGCHLD, SIG_DFL);
   sigset_t taken;
   sigemptyset(&taken);

@@ -5,20 +5,20 @@
 
 namespace tessera::cli {
 
-// Takes the launcher's signals through a descriptor. One that was ignored when the launcher
+// Receives the launcher's signals through a signalfd. A signal that was ignored when the launcher
 // started, as SIGHUP is under nohup, stays ignored.
 class SignalReader {
  public:
   SignalReader();
 
-  // Negative if there was none to be had.
+  // Negative if the signalfd could not be created.
   int descriptor() const { return descriptor_; }
   std::optional<int> Next() const;
 
-  // In a new child: makes all signals as the launcher found them.
+  // Call this in a forked child. Restores the signal settings that the launcher started with.
   void Restore() const;
-  // From now on, a timer interrupts any call that blocks. A terminal or a socket can block a write
-  // although poll has found it ready.
+  // Starts a periodic timer whose signal interrupts any blocking call. A write to a terminal or a
+  // socket can block even though poll has reported it ready.
   static void InterruptBlockingCalls();
 
  private:

@@ -7,8 +7,9 @@
 
 namespace tessera::cli {
 
-// Starts CUDA on the card, as a client of the MPS daemon in `mps_folder` unless that is empty, and
-// adds the SM figures. A child does it, so that the driver leaves nothing behind in this process.
+// Initializes CUDA on the card and fills in the SM fields of `card`. Connects to the MPS daemon in
+// `mps_folder` unless that is empty. The work is done in a child process, so that the driver leaves
+// no state in this one.
 absl::Status ProbeCard(PhysicalDevice& card, const std::string& mps_folder);
 
 }  // namespace tessera::cli

@@ -15,7 +15,7 @@
 namespace tessera::cli {
 namespace {
 
-// Whoever reads this command's output must not wait for a daemon that has inherited it.
+// A daemon that inherited this command's output would keep the reader from seeing the end of it.
 void CloseAllBut(int kept) {
   std::vector<int> open_now;
   std::error_code unused;
@@ -53,7 +53,8 @@ std::optional<std::string> CallInChild(const std::function<std::string()>& body)
     _exit(write(out, text.data(), text.size()) == std::ssize(text) ? 0 : 1);
   }
   close(ends[1]);
-  // The zero byte ends the text, since a child of the child may keep the pipe open.
+  // The text ends at a zero byte and not at end of file, because a grandchild may keep the pipe
+  // open.
   std::string text;
   while (child > 0 && !text.ends_with('\0')) {
     char chunk[4096];

@@ -8,11 +8,11 @@
 
 namespace tessera::cli {
 
-// Becomes the program. If it cannot, it says why and exits as a shell would, with 126 or 127.
+// Execs the program. On failure, prints the reason and exits as a shell would, with 126 or 127.
 [[noreturn]] void Exec(std::vector<std::string> program);
 
-// Calls `body` in a child that is in a session of its own, and has no descriptor of this process.
-// Returns the child's text, or nothing if the child has failed to give one.
+// Calls `body` in a child process that has its own session and none of this process's descriptors.
+// Returns the result of `body`, or nothing if the child could not start or ended without one.
 std::optional<std::string> CallInChild(const std::function<std::string()>& body);
 
 }  // namespace tessera::cli

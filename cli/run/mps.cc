@@ -26,7 +26,7 @@ constexpr std::chrono::seconds kLongestStartOrStop(30);
 constexpr std::chrono::milliseconds kKeeperPeriod(50);
 constexpr int kCommandNotFound = 127;
 
-// Returns the command's exit status. It is for a child process, whose environment it changes.
+// Returns the command's exit status. Call this only in a child, because it changes the environment.
 int Shell(const std::string& folder, const char* command) {
   setenv("CUDA_MPS_PIPE_DIRECTORY", folder.c_str(), 1);
   setenv("CUDA_MPS_LOG_DIRECTORY", folder.c_str(), 1);
@@ -49,9 +49,11 @@ bool IsNeeded(const std::string& folder) {
   return std::ranges::count(entries, folder, &registry::Entry::mps_folder) > 0;
 }
 
-// The folder's lock is held while the daemon starts or stops, and `alive` for the keeper's life.
+// The keeper's main loop. The folder is locked while the daemon starts or stops. `alive` holds the
+// lock that shows that a keeper is running.
 [[noreturn]] void Keep(const std::string& folder, int alive) {
-  // Neither it nor the daemon may keep the first run's folder from being unmounted.
+  // Leave the first run's working directory, so that the keeper does not prevent unmounting it. The
+  // daemon is started in / for the same reason.
   std::error_code unused;
   std::filesystem::current_path("/", unused);
   for (;; std::this_thread::sleep_for(kKeeperPeriod)) {
@@ -65,7 +67,7 @@ bool IsNeeded(const std::string& folder) {
   _exit(0);
 }
 
-// These two run in a child. They return what has gone wrong, if anything.
+// StartKeeper and StartDaemon run in a child. They return an error message, or "" on success.
 
 std::string StartKeeper(const std::string& folder) {
   const std::string path = folder + "/keeper";
@@ -90,8 +92,8 @@ std::string StartDaemon(const std::string& folder, PhysicalDevice card) {
   }
   if (exit_status != 0)
     return absl::StrCat("its daemon does not start. See the logs in ", folder, ".");
-  // The daemon starts its server for the first client, and only that shows whether the card allows
-  // it.
+  // The daemon starts its server only when the first client connects, so connect once to learn
+  // whether the card allows MPS.
   const absl::Status status = ProbeCard(card, folder);
   if (status.ok()) return "";
   StopDaemon(folder);

@@ -1,8 +1,9 @@
-// NVIDIA's MPS daemon, without which processes take turns on a card whatever SMs they have.
+// Manages NVIDIA's MPS daemon. Without MPS, processes are time-sliced on a card even if their SMs
+// are disjoint.
 //
-// Each user has one for each card, in a private folder. A run becomes the program that it starts,
-// so it cannot stop the daemon. A keeper does that, which is a process that only waits until no
-// entry in the registry names the folder.
+// Each user has one daemon per card, in a private folder. `tessera run` execs its program, so it
+// cannot stop the daemon afterwards. A separate process, the keeper, waits until no registry entry
+// names the folder, and then stops the daemon.
 #pragma once
 
 #include <string>
@@ -14,7 +15,8 @@ namespace tessera::cli {
 
 std::string MpsFolder(const std::string& registry_folder, const PhysicalDevice& card);
 
-// Starts the daemon and its keeper, unless they run. The caller's entry must name the folder first.
+// Starts the daemon and its keeper, unless they are running. The caller's registry entry must
+// already name `folder`, or the keeper would stop the daemon again.
 absl::Status EnsureMps(const std::string& folder, const PhysicalDevice& card);
 
 }  // namespace tessera::cli

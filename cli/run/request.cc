@@ -32,7 +32,8 @@ absl::StatusOr<int64_t> ParseBytes(std::string_view flag, const std::string& tex
                  " has. Give at most ", usable >> 20, "MiB.");
 }
 
-// Asking CUDA takes a fifth of a second, so the figures of a live slice of the card are used.
+// Asking CUDA takes a fifth of a second, so the SM counts are copied from a registered slice of the
+// same card if there is one.
 absl::Status FindSmFigures(PhysicalDevice& card) {
   TESSERA_ASSIGN_OR_RETURN(const std::vector<registry::Entry> entries, registry::ReadRegistry());
   for (const registry::Entry& entry : entries) {

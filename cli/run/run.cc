@@ -1,4 +1,4 @@
-// This process becomes the program, so signals, streams and the exit status need no passing on.
+// `tessera run` execs the program, so it need not forward signals, streams or the exit status.
 #include "cli/commands.h"
 #include "cli/run/exec.h"
 #include "cli/run/shares.h"

@@ -24,7 +24,7 @@ namespace registry = internal::registry;
 using registry::Entry;
 using registry::Slice;
 
-// Shell scripts redirect the low numbers at will.
+// Shell scripts may redirect low descriptor numbers, which would release the share.
 constexpr int kLowestInheritedDescriptor = 32;
 
 void Prepend(const char* variable, const std::string& item) {
@@ -110,7 +110,7 @@ absl::Status Share::Enter() {
   adopt(entry_);
   if (!registry::ChangeEntry(entry_.path, adopt, &entry_))
     return registry::RegistryError(entry_.path);
-  // Unlike the original, the copy stays open in the program.
+  // The duplicate has no close-on-exec flag, so it stays open in the program.
   if (fcntl(hold_.get(), F_DUPFD, kLowestInheritedDescriptor) < 0) {
     return internal::Exhausted("No descriptor is left for the program's share. Raise ulimit -n.");
   }
@@ -132,7 +132,7 @@ absl::StatusOr<std::vector<Share>> ClaimShares(const Budgets& budgets,
   }
 
   TESSERA_ASSIGN_OR_RETURN(std::unique_ptr<registry::Registry> locked, registry::Registry::Lock());
-  // A daemon that the user has chosen is the user's to start and stop.
+  // If the user has chosen an MPS daemon, tessera neither starts nor stops it.
   const bool needs_mps = budgets.sms && std::getenv("CUDA_MPS_PIPE_DIRECTORY") == nullptr;
   const std::string mps_folder = needs_mps ? MpsFolder(locked->folder(), request.card->device) : "";
   std::vector<Entry> others = locked->List();
@@ -162,7 +162,7 @@ absl::StatusOr<std::vector<Share>> ClaimShares(const Budgets& budgets,
     Note(absl::StrCat(
         "MPS cannot run: ", mps.message(), " The program keeps to its SMs and its memory, but ",
         "takes turns on the card with other processes, so they still delay each other."));
-    for (Share& share : shares) share.DoWithoutMps();
+    for (Share& share : shares) share.DisableMps();
   }
   return shares;
 }

@@ -11,17 +11,18 @@
 
 namespace tessera::cli {
 
-// It is held by a descriptor that the program and its children inherit, so it ends with them.
+// One program's claim in the registry. The claim is held by a descriptor that the program and its
+// children inherit, so it is released when the last of them exits.
 class Share {
  public:
   Share(internal::registry::Entry entry, internal::registry::Descriptor hold, std::string stand_in)
       : entry_(std::move(entry)), hold_(std::move(hold)), stand_in_(std::move(stand_in)) {}
 
-  // Prepares this process for becoming the program: its cores, its environment and the descriptor.
+  // Prepares this process for exec: pins it, sets its environment, and passes the descriptor on.
   absl::Status Enter();
-  // For the parent, after the fork.
-  void LeaveToChild() { hold_ = internal::registry::Descriptor(); }
-  void DoWithoutMps() { entry_.mps_folder.clear(); }
+  // Closes the parent's copy of the descriptor after the fork.
+  void CloseInParent() { hold_ = internal::registry::Descriptor(); }
+  void DisableMps() { entry_.mps_folder.clear(); }
 
  private:
   void SetEnvironment() const;
@@ -31,7 +32,8 @@ class Share {
   std::string stand_in_;  // Empty without a card.
 };
 
-// One share for `run`, or one for each rank: all of them or none. It starts MPS if they need it.
+// Claims one share for `run`, or one for each rank: either all of them or none. Starts MPS if the
+// shares need it.
 absl::StatusOr<std::vector<Share>> ClaimShares(const Budgets& budgets,
                                                const std::vector<std::string>& program,
                                                std::optional<int> ranks = std::nullopt);

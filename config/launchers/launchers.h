@@ -7,7 +7,8 @@ namespace tessera::internal {
 
 inline constexpr int kDefaultMainPort = 12910;
 
-// What a launcher's reader works on. It fills in `cluster`, and reports mistakes to `variables`.
+// The state of the Read functions below. Each fills in `cluster`, and reports errors to
+// `variables`.
 struct Detection {
   LauncherVariables variables;
   std::string hostname;
@@ -22,7 +23,7 @@ void ReadLsf(Detection& detection);
 
 // Whether srun has started this process as one of a step's tasks.
 bool IsSlurmTask(LauncherVariables& variables);
-// Whether it runs in a shell that a person has opened inside an allocation.
+// Whether this process runs in an interactive shell inside a Slurm allocation.
 bool IsSlurmShell(LauncherVariables& variables);
 
 }  // namespace tessera::internal

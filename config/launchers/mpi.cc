@@ -13,7 +13,7 @@
 namespace tessera::internal {
 namespace {
 
-// 0 if it is not known.
+// Returns the parent's process id, or 0 if it is unknown.
 int ParentOf(int process) {
   const std::string stat = ReadFile(absl::StrCat("/proc/", process, "/stat")).value_or("");
   // The command's name, in parentheses, may hold anything. The state and the parent follow it.
@@ -37,7 +37,7 @@ std::string MpiexecAddress() {
 void Complete(Detection& detection, int local_size, std::string_view address_flag) {
   LauncherVariables& variables = detection.variables;
   Cluster& cluster = detection.cluster;
-  // This is the host's index if hosts are filled in turn, and evenly.
+  // This is the host's index, assuming that each host gets an equal block of consecutive ranks.
   cluster.node_rank = cluster.rank / local_size;
   cluster.spans_hosts = local_size < cluster.world_size;
   if (cluster.spans_hosts && !variables.Has("MASTER_ADDR")) {

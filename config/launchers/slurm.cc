@@ -1,4 +1,4 @@
-// A step may use only a part of its allocation, so its own variables come before the job's.
+// A Slurm step may use only part of its allocation, so the step's variables override the job's.
 #include <algorithm>
 
 #include "tessera/base/status.h"
@@ -7,9 +7,9 @@
 namespace tessera::internal {
 namespace {
 
-// From here on, the numbers name the batch script, salloc's shell and the like.
+// Step ids from this value up are reserved for the batch script, salloc's shell and the like.
 constexpr int64_t kFirstSpecialStep = 0xFFFFFFF0;
-// Steps after the first get ports between those of the jobs and the kernel's ephemeral ones.
+// Steps after the first get ports above the jobs' main ports and below the kernel's ephemeral ones.
 constexpr int kFirstStepPort = 25001;
 constexpr int kStepPorts = 7000;
 
@@ -20,7 +20,8 @@ std::optional<int64_t> StepOf(LauncherVariables& variables) {
   return step;
 }
 
-// The first host of "r[1-2]n[03,07],other" takes the first number of each bracket.
+// Sets `main_address` to the first host of a node list, and `spans_hosts` if there are more. The
+// first host of "r[1-2]n[03,07],other" is r1n03: the first number of each bracket.
 void ReadNodeList(const std::string& nodes, Cluster& cluster) {
   cluster.main_address.clear();
   size_t i = nodes.find_first_not_of(' ');
@@ -43,8 +44,8 @@ void ReadNodeList(const std::string& nodes, Cluster& cluster) {
 bool IsSlurmShell(LauncherVariables& variables) {
   const std::string job = variables.Text("SLURM_JOB_NAME", "");
   if (job != "bash" && job != "interactive") return false;
-  // `srun --pty bash` is a step too. The steps that are started from it inherit its variables, but
-  // they come later.
+  // `srun --pty bash` is a step too. Steps that are started from that shell inherit its variables,
+  // but have higher step ids.
   const std::optional<int64_t> step = StepOf(variables);
   return !step || (*step == 0 && variables.Has("SLURM_PTY_PORT"));
 }

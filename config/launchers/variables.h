@@ -10,8 +10,8 @@ namespace tessera::internal {
 
 inline constexpr int kMostRanks = 1 << 16;
 
-// It remembers which variables it has read, and the first mistake. After a mistake it returns
-// harmless values, so that its caller need not check each one.
+// Reads environment variables, and records which ones were read and the first error. After an error
+// the getters return harmless values, so the caller need only check status() at the end.
 class LauncherVariables {
  public:
   explicit LauncherVariables(const Environment& environment) : environment_(environment) {}
@@ -26,7 +26,7 @@ class LauncherVariables {
   int Port(const char* name, std::optional<int> otherwise = {});
   // The last digits of a job's number.
   int LastDigits(const char* name, size_t digits);
-  // A variable's number, or 0 if it is unset or no number. That is no mistake.
+  // The variable's value, or 0 if it is unset or not a number. Never records an error.
   int64_t NumberOrZero(const char* name);
 
   void Fail(const absl::Status& mistake) { status_.Update(mistake); }

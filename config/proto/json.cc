@@ -1,4 +1,5 @@
-// Protobuf's own JSON reader takes no comments, reports no lines, and wants sizes in quotes.
+// A JSON reader and writer for Protobuf messages. Protobuf's own reader accepts no comments,
+// reports no line numbers, and requires quotes around sizes.
 #define JSON_DIAGNOSTIC_POSITIONS 1
 
 #include <google/protobuf/reflection.h>
@@ -23,7 +24,7 @@ using Field = pb::FieldDescriptor;
 using Json = nlohmann::json;
 
 // Overwrites comments and trailing commas with spaces, which keeps every position.
-void BlankExtensions(std::string& text) {
+void BlankCommentsAndTrailingCommas(std::string& text) {
   size_t comma = std::string::npos;
   for (size_t i = 0; i < text.size(); ++i) {
     const std::string_view rest = std::string_view(text).substr(i);
@@ -47,7 +48,7 @@ void BlankExtensions(std::string& text) {
 class JsonReader {
  public:
   JsonReader(std::string text, Places& places) : text_(std::move(text)), places_(places) {
-    BlankExtensions(text_);
+    BlankCommentsAndTrailingCommas(text_);
     for (size_t i = 0; i < text_.size(); ++i) {
       if (text_[i] == '\n') line_starts_.push_back(i + 1);
     }
@@ -78,7 +79,8 @@ class JsonReader {
     return places_.Of(line, static_cast<int>(offset - line_starts_[line - 1]) + 1);
   }
 
-  // The parser would let the last of two equal keys win, and would nest without end.
+  // Rejects duplicate keys and deep nesting. The parser would silently keep the last duplicate, and
+  // has no depth limit.
   absl::Status CheckStructure() const {
     size_t at = 0;
     if (const absl::Status status = CheckJsonLimits(text_, kMaxItems, &at); !status.ok())
@@ -123,7 +125,7 @@ class JsonReader {
     return absl::OkStatus();
   }
 
-  // Its keys and values are strings. A number or a bool is kept as it is written.
+  // A map's keys and values are strings. A number or a bool is stored as its JSON text.
   absl::Status ReadMap(const Json& object, const std::string& path, const Field& field,
                        pb::Message& message) const {
     if (!object.is_object()) return Expected("an object in braces", object, path);

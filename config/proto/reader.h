@@ -1,4 +1,5 @@
-// Fills a Protobuf message from text that a person wrote, and remembers where each field stood.
+// Fills a Protobuf message from hand-written text, and records each field's line for error
+// messages.
 #pragma once
 
 #include <map>
@@ -10,7 +11,7 @@
 
 namespace tessera::internal {
 
-// Keys and values in one file.
+// The most keys and values that one file may have.
 inline constexpr size_t kMaxItems = size_t{1} << 18;
 
 // The line of each field, by a path such as "devices[0].name".
@@ -35,12 +36,13 @@ std::string ElementPath(std::string_view list, int index);
 // The error for a key that `message` lacks, with a suggestion.
 absl::Status UnknownKey(std::string_view key, const google::protobuf::Descriptor& message);
 
-// Reads JSON if `bytes` start with a brace, and text proto otherwise. In both, a string field also
-// takes a bare number. The message may hold strings, booleans, integers and such messages.
+// Reads JSON if `bytes` look like JSON, as with a leading brace, and text proto otherwise. In both
+// formats, a string field also accepts a bare number. The message may hold strings, booleans,
+// integers, and nested messages of those.
 absl::StatusOr<Places> ReadMessage(std::string_view bytes, std::string_view source,
                                    google::protobuf::Message& message);
 
-// `text` is UTF-8 for these two.
+// ReadJson and ReadTextProto require `text` to be UTF-8.
 absl::Status ReadJson(std::string text, google::protobuf::Message& message, Places& places);
 absl::Status ReadTextProto(const std::string& text, google::protobuf::Message& message,
                            Places& places);

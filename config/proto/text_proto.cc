@@ -81,8 +81,8 @@ std::string QuoteBareNumbers(std::string text, const pb::Descriptor& schema) {
   std::ranges::replace(text, '\t', ' ');  // So that the tokenizer's columns count bytes.
   const std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
   pb::io::ArrayInputStream input(text.data(), static_cast<int>(text.size()));
-  FirstError left_to_the_parser;
-  Tokenizer tokens(&input, &left_to_the_parser);
+  FirstError ignored_errors;
+  Tokenizer tokens(&input, &ignored_errors);
   tokens.set_comment_style(Tokenizer::SH_COMMENT_STYLE);
   std::string quoted;
   size_t copied = 0;

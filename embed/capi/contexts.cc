@@ -80,7 +80,7 @@ tessera_status* tessera_trim(tessera_context* context, const char* device) {
 tessera_status* tessera_describe_machine(tessera_context* context, char** json) {
   return Serve(__func__, [&] {
     TESSERA_REQUIRE(context, json);
-    return GiveText(MachineToJson(context->value->DescribeMachine()), json);
+    return CopyTextToCaller(MachineToJson(context->value->DescribeMachine()), json);
   });
 }
 
@@ -129,7 +129,7 @@ tessera_status* tessera_stats_report(tessera_context* context, const char* forma
     TESSERA_REQUIRE(context, format, text);
     TESSERA_ASSIGN_OR_RETURN(const StatsFormat chosen, FormatNamed(format));
     TESSERA_ASSIGN_OR_RETURN(const StatsReport report, context->value->GetStatsReport());
-    return GiveText(FormatStats(report, chosen), text);
+    return CopyTextToCaller(FormatStats(report, chosen), text);
   });
 }
 

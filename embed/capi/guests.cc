@@ -116,10 +116,10 @@ tessera_status* tessera_tensor_wrap(tessera_context* context, const char* device
     TESSERA_REQUIRE(context, device, tensor);
     TESSERA_ASSIGN_OR_RETURN(const DType type, ToDType(dtype));
     TESSERA_ASSIGN_OR_RETURN(const Shape shape, ToShape(dims, rank));
-    const auto hand_back = [release, owner] {
+    const auto release_owner = [release, owner] {
       if (release != nullptr) release(owner);
     };
-    return Give(WrapBuffer(*context->value, device, data, type, shape, hand_back, cuda_stream),
+    return Give(WrapBuffer(*context->value, device, data, type, shape, release_owner, cuda_stream),
                 tensor);
   });
 }

@@ -33,7 +33,7 @@ absl::Status Give(const Tensor& tensor, tessera_tensor** handle) {
   return absl::OkStatus();
 }
 
-absl::Status GiveText(const std::string& text, char** out) {
+absl::Status CopyTextToCaller(const std::string& text, char** out) {
   char* copy = strdup(text.c_str());
   if (copy == nullptr) throw std::bad_alloc();
   *out = copy;
@@ -72,18 +72,18 @@ absl::StatusOr<Shape> ToShape(const int64_t* dims, size_t rank) {
 
 }  // namespace tessera::capi
 
-using tessera::capi::IsGiven;
+using tessera::capi::IsValidArgument;
 
 uint32_t tessera_abi_version() { return TESSERA_ABI_VERSION; }
 
 const char* tessera_version() { return tessera::kVersion.data(); }
 
 int32_t tessera_status_code(const tessera_status* status) {
-  return IsGiven(status) ? status->value.raw_code() : 0;
+  return IsValidArgument(status) ? status->value.raw_code() : 0;
 }
 
 const char* tessera_status_message(const tessera_status* status) {
-  return IsGiven(status) ? status->message.c_str() : "";
+  return IsValidArgument(status) ? status->message.c_str() : "";
 }
 
 void tessera_status_free(tessera_status* status) { tessera::capi::Free(status); }

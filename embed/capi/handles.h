@@ -19,7 +19,7 @@
 
 namespace tessera::capi {
 
-// The tag catches a handle of another type, which a caller without C's type checks can pass.
+// The tag detects a handle of the wrong type, which a caller from another language can pass.
 template <uint64_t kKind, typename Value>
 struct Handle {
   static constexpr uint64_t kTag = 0x7E55'E7A0'0000'0000 + kKind;
@@ -31,7 +31,7 @@ struct Handle {
 };
 
 template <typename T>
-bool IsGiven(T* argument) {
+bool IsValidArgument(T* argument) {
   if constexpr (requires { T::kTag; }) {
     return argument != nullptr && argument->tag == T::kTag;
   } else {
@@ -41,19 +41,21 @@ bool IsGiven(T* argument) {
 
 absl::Status MissingArgument(std::string_view names, size_t position);
 
-// `names` lists the arguments, with commas.
+// Fails for the first argument that is not valid. `names` has their names, separated by commas.
 template <typename... Arguments>
-absl::Status CheckGiven(std::string_view names, Arguments*... arguments) {
+absl::Status CheckArguments(std::string_view names, Arguments*... arguments) {
   size_t position = 0;
-  return (... && (IsGiven(arguments) && ++position > 0)) ? absl::OkStatus()
-                                                         : MissingArgument(names, position);
+  return (... && (IsValidArgument(arguments) && ++position > 0)) ? absl::OkStatus()
+                                                                 : MissingArgument(names, position);
 }
 #define TESSERA_REQUIRE(...) \
-  TESSERA_RETURN_IF_ERROR(::tessera::capi::CheckGiven(#__VA_ARGS__, __VA_ARGS__))
+  TESSERA_RETURN_IF_ERROR(::tessera::capi::CheckArguments(#__VA_ARGS__, __VA_ARGS__))
 
-// Runs the body of a function of the ABI. No exception leaves it.
+// Runs the body of a C function, and converts its error or exception into a tessera_status. Returns
+// null on success.
 tessera_status* Serve(const char* function, absl::FunctionRef<absl::Status()> body);
 
+// Stores a new handle for `value` in the caller's output argument, or returns the value's error.
 template <typename T, typename Value>
 absl::Status Give(absl::StatusOr<Value> value, T** handle) {
   TESSERA_RETURN_IF_ERROR(value.status());
@@ -61,15 +63,16 @@ absl::Status Give(absl::StatusOr<Value> value, T** handle) {
   return absl::OkStatus();
 }
 absl::Status Give(const Tensor& tensor, tessera_tensor** handle);
-absl::Status GiveText(const std::string& text, char** out);
+absl::Status CopyTextToCaller(const std::string& text, char** out);
 
 template <typename T>
 void Free(T* handle) {
-  if (IsGiven(handle)) delete handle;
+  if (IsValidArgument(handle)) delete handle;
 }
 
-// A struct from a newer header is longer. That is fine while the fields that we lack are zero.
-// No struct has grown yet; one that does must go on accepting its first size.
+// Checks a struct's leading `size` field. A struct from a newer header is longer. As an input, it
+// is accepted if the fields that this version does not know are zero. No struct has grown yet; when
+// one does, its original size must still be accepted.
 absl::Status CheckSize(const void* given, size_t known, bool is_input);
 template <typename Struct>
 absl::Status CheckOptions(const Struct* options) {
@@ -104,7 +107,7 @@ struct tessera_status : tessera::capi::Handle<1, absl::Status> {
 };
 struct tessera_context : tessera::capi::Handle<2, std::unique_ptr<tessera::Context>> {
   tessera::internal::ForkSafeMutex mutex{};
-  std::set<std::string> strings{};  // Those that the caller has pointers to.
+  std::set<std::string> strings{};  // Strings that the caller has been given pointers to.
 };
 struct tessera_tensor : tessera::capi::Handle<3, tessera::Tensor> {};
 struct tessera_attrs : tessera::capi::Handle<4, tessera::Attrs> {};

@@ -1,5 +1,5 @@
-// PyTorch finds an allocator by the names of two functions, and passes them no state. So each
-// allocator gets a pair of its own.
+// PyTorch loads an allocator by the names of two functions, and passes them no state. So there is a
+// fixed set of function pairs, and each allocator is assigned its own pair.
 #include "tessera/embed/capi/handles.h"
 
 // clang-format off
@@ -17,7 +17,7 @@ constexpr std::pair<const char*, const char*> kNames[] = {TESSERA_EACH_PAIR(TESS
 // Never freed, because PyTorch frees memory until the process ends.
 std::atomic<tessera_allocator*> served[std::size(kNames)];
 
-absl::StatusOr<size_t> PairFor(const Allocator& allocator) {
+absl::StatusOr<size_t> AssignFunctionPair(const Allocator& allocator) {
   for (size_t i = 0; i < std::size(served); ++i) {
     auto own = std::make_unique<tessera_allocator>(allocator);
     tessera_allocator* there = nullptr;
@@ -54,7 +54,7 @@ tessera_status* tessera_allocator_for_torch(tessera_allocator* allocator, const 
                                             const char** deallocate) {
   return Serve(__func__, [&] {
     TESSERA_REQUIRE(allocator, allocate, deallocate);
-    TESSERA_ASSIGN_OR_RETURN(const size_t pair, PairFor(allocator->value));
+    TESSERA_ASSIGN_OR_RETURN(const size_t pair, AssignFunctionPair(allocator->value));
     std::tie(*allocate, *deallocate) = kNames[pair];
     return absl::OkStatus();
   });

@@ -16,21 +16,22 @@ class MemoryResource final : public std::pmr::memory_resource {
   explicit MemoryResource(Allocator allocator) : allocator_(std::move(allocator)) {}
 
  private:
-  static bool IsWide(size_t alignment) { return alignment > internal::Pool::kAlignment; }
+  static bool IsOverAligned(size_t alignment) { return alignment > internal::Pool::kAlignment; }
 
-  // Before memory that is aligned more widely than the pool's lies the start of its block.
+  // For an over-aligned allocation, the block's real address is stored just before the returned
+  // pointer.
   void* do_allocate(size_t bytes, size_t alignment) override {
-    const size_t padded = std::max<size_t>(bytes, 1) + (IsWide(alignment) ? alignment : 0);
+    const size_t padded = std::max<size_t>(bytes, 1) + (IsOverAligned(alignment) ? alignment : 0);
     void* start = padded < bytes ? nullptr : allocator_.Allocate(padded).value_or(nullptr);
     if (start == nullptr) throw std::bad_alloc();
-    if (!IsWide(alignment)) return start;
+    if (!IsOverAligned(alignment)) return start;
     char* aligned =
         static_cast<char*>(start) + (alignment - reinterpret_cast<uintptr_t>(start) % alignment);
     std::memcpy(aligned - sizeof(start), &start, sizeof(start));
     return aligned;
   }
   void do_deallocate(void* memory, size_t, size_t alignment) override {
-    if (IsWide(alignment))
+    if (IsOverAligned(alignment))
       std::memcpy(&memory, static_cast<char*>(memory) - sizeof(memory), sizeof(memory));
     allocator_.Free(memory).IgnoreError();
   }
@@ -67,7 +68,7 @@ absl::StatusOr<void*> Allocator::Allocate(size_t bytes) const {
     const std::lock_guard lock(state_->mutex);
     state_->blocks[address] = std::move(block);
   }
-  // Queued work may still be using the block, and the host is in no order with that.
+  // Queued work may still be using the block, and host accesses are not ordered with the stream.
   if (device.properties().memory.is_host()) TESSERA_RETURN_IF_ERROR(device.stream().Synchronize());
   return address;
 }
@@ -98,7 +99,7 @@ absl::Status Allocator::Free(void* memory, void* cuda_stream) const {
   if (device.forked()) return internal::ForkedError();
   internal::CudaInterop* cuda = device.backend().cuda_interop();
   if (cuda == nullptr || memory == nullptr) return Free(memory);
-  // Only the block waits for the guest's work. The slice's own stream has no part in it.
+  // Only the reuse of this block waits for the guest's work. The slice's own stream does not wait.
   TESSERA_ASSIGN_OR_RETURN(std::shared_ptr<internal::Event> used, cuda->RecordOnGuest(cuda_stream));
   if (const std::lock_guard lock(state_->mutex); used && state_->blocks.contains(memory)) {
     device.pool().Guard(state_->blocks[memory], std::move(used));

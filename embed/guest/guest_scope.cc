@@ -38,7 +38,7 @@ class PoolAccount final : public GuestAccount {
 struct GuestScope::State {
   internal::DeviceRef device;
   internal::GuestSlice slice{};
-  // It keeps the slice on its SMs, and its card current on this thread.
+  // While the lease lives, the slice stays on its SMs and its card is current on this thread.
   std::shared_ptr<void> lease{};
   const internal::GuestSlice* outer = nullptr;
 };
@@ -61,7 +61,7 @@ GuestScope::~GuestScope() {
 }
 
 absl::Status GuestScope::Open(Context& context, std::string_view device) {
-  // This comes first, because looking for the device loads the driver.
+  // Enable must come first, because looking up the device loads the real driver.
   const absl::Status enabled = Enable();
   TESSERA_ASSIGN_OR_RETURN(internal::DeviceRef found, internal::FindDevice(context, device));
   internal::CudaInterop* cuda = found->backend().cuda_interop();

@@ -32,7 +32,7 @@ class BorrowedBuffer final : public ExternalBuffer {
   }
 
  private:
-  Device& device_;  // Its tensor keeps it alive.
+  Device& device_;  // The buffer's tensor keeps the device alive.
   std::function<void()> release_;
 };
 
@@ -154,7 +154,8 @@ absl::StatusOr<DLManagedTensorVersioned*> ToDlpack(const Tensor& tensor,
   internal::Device& device = *internal::DeviceOf(tensor);
   TESSERA_RETURN_IF_ERROR(internal::At("Cannot export the tensor", device.CheckHasPointers()));
   internal::WaitUntilResolved(tensor);
-  // A consumer on a card is held back by its stream, but it could not be told of a late error.
+  // A consumer on a card is ordered by its stream, so the host normally need not wait. But a late
+  // error could not be reported to the consumer, so wait if the tensor may still have one.
   if (device.properties().memory.is_host() || !internal::IsIssued(tensor) ||
       !internal::FaultsOf(tensor).OpenSlots().empty()) {
     TESSERA_RETURN_IF_ERROR(tensor.Wait());

@@ -15,7 +15,8 @@ genrule(
     target_compatible_with = requires_cuda(),
 )
 
-# It is loaded into other people's programs, so it uses no library that they might have too.
+# The stand-in is loaded into arbitrary programs, so it depends on no library that they might also
+# use.
 tessera_cc_library(
     name = "handlers",
     srcs = glob(
@@ -57,7 +58,7 @@ cc_binary(
     deps = [":exports"],
 )
 
-# Some programs open the driver by this name. It is empty, and leads to the stand-in.
+# Some programs open the driver as libcuda.so. This empty library only links to the stand-in.
 genrule(
     name = "alias",
     srcs = [":libtessera_guest.so"],

@@ -17,12 +17,12 @@ struct Allocations {
   std::unordered_map<uint64_t, Allocation> by_key;
 };
 
-// The charge comes first, so that two threads cannot both take the last of the budget.
+// Charges before allocating, so that two threads cannot both take the last of the budget.
 template <typename Handle>
 CUresult Charged(Handle* handle, size_t bytes, const std::function<CUresult()>& allocate) {
-  const Payers payers = Payers::OnCurrentDevice();
-  if (!payers) return allocate();
-  std::shared_ptr<Charge> charge = Charge::Make(payers, RoundLikeDriver(bytes));
+  const ChargedAccounts accounts = ChargedAccounts::OnCurrentDevice();
+  if (!accounts) return allocate();
+  std::shared_ptr<Charge> charge = Charge::Make(accounts, RoundLikeDriver(bytes));
   if (charge == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   TESSERA_CU_TRY(allocate());
   AddAllocation(KeyOf(*handle), std::move(charge), Streams::Get().CurrentContext());
@@ -53,7 +53,7 @@ CUresult AllocatePitched(CUdeviceptr* address, size_t* pitch, size_t width, size
   });
 }
 
-// An array's layout is the driver's secret, but it tells the size of one that has no memory yet.
+// An array's layout is opaque, so its size is measured on a temporary array that has no memory.
 template <typename Array, typename... Levels>
 CUresult CreateArray(Array* array, const CUDA_ARRAY3D_DESCRIPTOR* shape,
                      CUresult (*create)(Array*, const CUDA_ARRAY3D_DESCRIPTOR*, Levels...),
@@ -62,7 +62,7 @@ CUresult CreateArray(Array* array, const CUDA_ARRAY3D_DESCRIPTOR* shape,
   constexpr unsigned kWithoutMemory = CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING;
   const Context* context = Streams::Get().CurrentContext();
   if (shape == nullptr || (shape->Flags & kWithoutMemory) != 0 || context == nullptr ||
-      !Payers::On(context->device)) {
+      !ChargedAccounts::On(context->device)) {
     return create(array, shape, levels...);
   }
   CUDA_ARRAY3D_DESCRIPTOR deferred = *shape;
@@ -98,13 +98,13 @@ CUresult CreateMipmappedArray(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRI
 // The driver waits for the device's work before it frees, but not for graphs on green contexts.
 template <EntryPoint kEntry, typename Handle>
 CUresult Free(Handle handle) {
-  if (KeyOf(handle) != 0) WaitForMovedGraphs();
+  if (KeyOf(handle) != 0) WaitForRedirectedGraphs();
   return FreeAllocation(KeyOf(handle), [&] { return Real<CUresult (*)(Handle)>(kEntry)(handle); });
 }
 
 template <EntryPoint kEntry, typename Handle>
 CUresult FreeUncharged(Handle handle) {
-  if (handle != nullptr) WaitForMovedGraphs();
+  if (handle != nullptr) WaitForRedirectedGraphs();
   return Real<CUresult (*)(Handle)>(kEntry)(handle);
 }
 
@@ -127,7 +127,7 @@ Allocation TakeAllocation(uint64_t key) {
 }
 
 CUresult FreeAllocation(uint64_t key, const std::function<CUresult()>& free) {
-  // Once it is freed, another thread may get the same address.
+  // Remove the entry first, because another thread may get the same address right after the free.
   const Allocation allocation = TakeAllocation(key);
   const CUresult result = free();
   if (result == CUDA_SUCCESS) return result;

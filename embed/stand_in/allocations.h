@@ -10,9 +10,9 @@
 namespace tessera::stand_in {
 
 struct Allocation {
-  // Dropping these refunds it.
+  // Releasing these refunds the allocation.
   std::vector<std::shared_ptr<void>> charges{};
-  const Context* context = nullptr;  // Null if it outlives every context.
+  const Context* context = nullptr;  // Null if the allocation belongs to no context.
 };
 
 // Device addresses and the handles of arrays, which are host addresses, never coincide.

@@ -17,19 +17,22 @@ constexpr std::chrono::milliseconds kSamplePeriod(20);
 constexpr int kSamplesPerUpdate = 10;
 
 struct Sampling {
-  // Held during a sample. Ending a context calls back into libraries, which may destroy streams.
+  // Held during a sample. Recursive, because destroying a context under it calls back into
+  // libraries, which may destroy streams.
   std::recursive_mutex mutex;
   std::atomic<int> captures = 0;
-  // Held while the run's thread is inside the driver, which exit() tears down.
+  // Held while the sampling thread is inside the driver, which exit() tears down.
   std::mutex exit_mutex;
   bool is_exiting = false;
 };
 
 bool HasWork(const Stream& stream) {
   CUstream current = stream.current;
-  // Only its own thread can name that stream. The legacy stream answers for it.
+  // Only the owning thread can query a per-thread stream. The legacy stream is queried instead,
+  // since it synchronizes with that stream.
   if (current == CU_STREAM_PER_THREAD) current = CU_STREAM_LEGACY;
-  // Another thread may have a green context current, and CUDA allows that to only one.
+  // Querying a green context's legacy stream would make that context current here. CUDA allows that
+  // on only one thread at a time, and another thread may be using it.
   if (current == CU_STREAM_LEGACY && stream.context.green != nullptr) return false;
   const PushedContext pushed(current == CU_STREAM_LEGACY ? stream.context.handle : nullptr);
   return TESSERA_REAL(cuStreamQuery)(current) == CUDA_ERROR_NOT_READY;
@@ -56,7 +59,7 @@ void RecordBusyTime(RunAccount& account) {
     if (AnyHasWork([](const Stream&) { return true; })) busy += Clock::now() - start;
     if (sample % kSamplesPerUpdate != 0) continue;
     RefundReleasedPoolMemory();
-    // Even with nothing to add, this repairs a damaged entry.
+    // Update even if `busy` is zero, because the update also repairs a damaged registry entry.
     account.AddBusyTime(std::chrono::duration_cast<std::chrono::microseconds>(busy));
     busy = {};
   }
@@ -72,13 +75,13 @@ bool IsSliceBusy(const void* slice_id, CUstream own_stream) {
 }
 
 void StartRecordingBusyTime(RunAccount& account) {
-  // Handlers run last first, so this runs before those that the driver has registered in cuInit.
+  // Exit handlers run in reverse order, so this one runs before those that cuInit has registered.
   std::atexit([] {
     Sampling& sampling = PerProcess<Sampling>();
     const std::lock_guard lock(sampling.exit_mutex);
     sampling.is_exiting = true;
   });
-  // The program's signals are for its own threads.
+  // Block all signals in the sampling thread, so that only the program's own threads get them.
   sigset_t all;
   sigset_t original;
   sigfillset(&all);

@@ -1,5 +1,4 @@
-// A slice's busy time, which is estimated by asking its streams at intervals whether they have
-// work.
+// Estimates a slice's busy time by periodically querying whether its streams have pending work.
 #pragma once
 
 #include <mutex>
@@ -10,14 +9,15 @@ namespace tessera::stand_in {
 
 class RunAccount;
 
-// As StandInControls::is_busy.
+// Implements StandInControls::is_busy.
 bool IsSliceBusy(const void* slice_id, CUstream own_stream);
 // Starts a thread that samples all streams of the process.
 void StartRecordingBusyTime(RunAccount& account);
 
-// No stream is asked while the result lives. Streams and contexts are destroyed under it.
+// No stream is sampled while the returned lock is held. Take it to destroy streams and contexts.
 std::unique_lock<std::recursive_mutex> PauseSampling();
-// Asking a stream that is being captured would spoil the capture, so none is asked during any.
+// Querying a stream that is being captured would invalidate the capture, so nothing is sampled
+// while any capture is in progress.
 void CountCaptures(int change);
 bool IsAnyCapturing();
 

@@ -8,28 +8,28 @@
 
 namespace tessera::stand_in {
 
-Payers Payers::On(CUdevice device) {
-  Payers payers;
-  if (const Run* run = Run::Joined()) payers.run = run->account();
+ChargedAccounts ChargedAccounts::On(CUdevice device) {
+  ChargedAccounts accounts;
+  if (const Run* run = Run::Joined()) accounts.run = run->account();
   if (const GuestSlice* scope = ScopeSlice(); scope != nullptr && scope->device == device) {
-    payers.scope = scope->account;
-    payers.scope_id = scope->id;
+    accounts.scope = scope->account;
+    accounts.scope_id = scope->id;
   }
-  return payers;
+  return accounts;
 }
 
-Payers Payers::OnCurrentDevice() {
+ChargedAccounts ChargedAccounts::OnCurrentDevice() {
   const Context* context = Streams::Get().CurrentContext();
-  return context == nullptr ? Payers() : On(context->device);
+  return context == nullptr ? ChargedAccounts() : On(context->device);
 }
 
-GuestAccount::Usage Payers::GetUsage() const {
+GuestAccount::Usage ChargedAccounts::GetUsage() const {
   return (scope != nullptr ? scope : run)->GetUsage();
 }
 
-std::shared_ptr<Charge> Charge::Make(const Payers& payers, size_t bytes) {
-  TrimPoolsIfShort(payers, bytes);
-  auto charge = std::make_shared<Charge>(payers);
+std::shared_ptr<Charge> Charge::Make(const ChargedAccounts& accounts, size_t bytes) {
+  TrimPoolsIfOverBudget(accounts, bytes);
+  auto charge = std::make_shared<Charge>(accounts);
   return charge->GrowTo(bytes) ? charge : nullptr;
 }
 
@@ -37,10 +37,10 @@ bool Charge::GrowTo(size_t bytes) {
   if (bytes <= bytes_) return true;
   const size_t more = bytes - bytes_;
   const RelaxedCaptureMode relaxed;
-  // A scope's slice makes room by releasing pages, for which the run then gets a refund.
-  if (payers_.scope != nullptr && !payers_.scope->Charge(more)) return false;
-  if (payers_.run != nullptr && !payers_.run->Charge(more)) {
-    if (payers_.scope != nullptr) payers_.scope->Correct(-static_cast<int64_t>(more));
+  // Charge the scope first: its slice makes room by releasing pages, which refunds the run.
+  if (accounts_.scope != nullptr && !accounts_.scope->Charge(more)) return false;
+  if (accounts_.run != nullptr && !accounts_.run->Charge(more)) {
+    if (accounts_.scope != nullptr) accounts_.scope->Correct(-static_cast<int64_t>(more));
     return false;
   }
   bytes_ = bytes;
@@ -51,8 +51,8 @@ void Charge::ShrinkTo(size_t bytes) {
   if (bytes >= bytes_) return;
   const int64_t refund = -static_cast<int64_t>(std::exchange(bytes_, bytes) - bytes);
   const RelaxedCaptureMode relaxed;
-  if (payers_.run != nullptr) payers_.run->Correct(refund);
-  if (payers_.scope != nullptr) payers_.scope->Correct(refund);
+  if (accounts_.run != nullptr) accounts_.run->Correct(refund);
+  if (accounts_.scope != nullptr) accounts_.scope->Correct(refund);
 }
 
 size_t RoundLikeDriver(size_t bytes) {

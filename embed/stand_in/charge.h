@@ -7,13 +7,14 @@
 
 namespace tessera::stand_in {
 
-// The accounts that pay for memory. Either may be null.
-struct Payers {
-  static Payers On(CUdevice device);
-  static Payers OnCurrentDevice();
+// The accounts that memory is charged to: that of the `tessera run` and that of the thread's
+// GuestScope. Either may be null.
+struct ChargedAccounts {
+  static ChargedAccounts On(CUdevice device);
+  static ChargedAccounts OnCurrentDevice();
 
   explicit operator bool() const { return run != nullptr || scope != nullptr; }
-  // Of the innermost slice.
+  // The usage of the scope if there is one, or else of the run.
   GuestAccount::Usage GetUsage() const;
 
   std::shared_ptr<GuestAccount> run{};
@@ -21,30 +22,32 @@ struct Payers {
   const void* scope_id = nullptr;
 };
 
-// An amount that is refunded when this is destroyed. Changing it calls the accounts, which may wait
-// for a stream and call the stand-in again. So no lock of a stream or of a table may be held then.
+// A charged amount, which is refunded on destruction. Changing the amount calls the accounts, which
+// may wait for a stream and re-enter the stand-in. So the caller must not hold the lock of a stream
+// or of a table.
 class Charge {
  public:
   // Null if the limit does not allow it.
-  static std::shared_ptr<Charge> Make(const Payers& payers, size_t bytes);
+  static std::shared_ptr<Charge> Make(const ChargedAccounts& accounts, size_t bytes);
 
-  explicit Charge(Payers payers) : payers_(std::move(payers)) {}
+  explicit Charge(ChargedAccounts accounts) : accounts_(std::move(accounts)) {}
   ~Charge() { ShrinkTo(0); }
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
 
   size_t bytes() const { return bytes_; }
-  const Payers& payers() const { return payers_; }
-  // Each does nothing if the amount is beyond `bytes` already.
+  const ChargedAccounts& accounts() const { return accounts_; }
+  // GrowTo never shrinks the amount, and ShrinkTo never grows it. GrowTo fails at the limit.
   bool GrowTo(size_t bytes);
   void ShrinkTo(size_t bytes);
 
  private:
-  const Payers payers_;
+  const ChargedAccounts accounts_;
   size_t bytes_ = 0;
 };
 
-// What the driver takes for an allocation: small ones share pages, and others get whole ones.
+// The memory that the driver uses for an allocation. Small ones share pages; others get whole
+// pages.
 size_t RoundLikeDriver(size_t bytes);
 
 }  // namespace tessera::stand_in

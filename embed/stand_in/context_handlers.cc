@@ -17,7 +17,8 @@ CUresult Init(unsigned flags) {
   return Run::Join();
 }
 
-// `end` may end the contexts that `has_ended` then finds, with their streams and their memory.
+// Calls `end`, which may destroy contexts. Then forgets each context for which `has_ended` is true,
+// along with its streams, and refunds its memory.
 CUresult EndContexts(const std::function<CUresult()>& end, const ContextTest& has_ended) {
   std::vector<const Context*> ended;
   {
@@ -101,7 +102,7 @@ CUresult CreateGreen(CUgreenCtx* green, CUdevResourceDesc sms, CUdevice device, 
 CUresult DestroyGreen(CUgreenCtx green) {
   const auto no_samples = PauseSampling();
   TESSERA_CU_TRY(TESSERA_REAL(cuGreenCtxDestroy)(green));
-  // Its memory belongs to the primary context, and stays.
+  // Memory that was allocated in a green context belongs to the primary one, so it is not refunded.
   Streams::Get().Forget([&](const Context& context) { return context.green == green; });
   return CUDA_SUCCESS;
 }

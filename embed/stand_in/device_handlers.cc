@@ -1,4 +1,4 @@
-// Reporting the slice as the whole card.
+// Handlers that report the slice's memory and SMs as if they were the whole card's.
 #include <algorithm>
 
 #include "tessera/embed/stand_in/charge.h"
@@ -11,7 +11,7 @@
 namespace tessera::stand_in {
 namespace {
 
-// 0 if the thread may use all. Unlike FindPlacement, this makes no context.
+// Returns 0 if the thread may use all SMs. Unlike FindPlacement, this creates no green context.
 int SmCountOn(CUdevice device) {
   const GuestSlice* scope = ScopeSlice();
   if (scope != nullptr && scope->device == device && scope->green != nullptr)
@@ -29,7 +29,8 @@ CUresult GetAttribute(int* value, CUdevice_attribute attribute, CUdevice device)
 
 CUresult GetTotalMemory(size_t* bytes, CUdevice device) {
   TESSERA_CU_TRY(TESSERA_REAL(cuDeviceTotalMem_v2)(bytes, device));
-  if (const Payers payers = Payers::On(device)) *bytes = payers.GetUsage().limit;
+  if (const ChargedAccounts accounts = ChargedAccounts::On(device))
+    *bytes = accounts.GetUsage().limit;
   return CUDA_SUCCESS;
 }
 
@@ -38,11 +39,11 @@ CUresult GetMemoryInfo(size_t* free, size_t* total) {
   size_t card_bytes = 0;
   TESSERA_CU_TRY(TESSERA_REAL(cuMemGetInfo_v2)(&free_on_card, &card_bytes));
   GuestAccount::Usage usage = {card_bytes, free_on_card};
-  if (const Payers payers = Payers::OnCurrentDevice()) {
+  if (const ChargedAccounts accounts = ChargedAccounts::OnCurrentDevice()) {
     RefundReleasedPoolMemory();
-    usage = payers.GetUsage();
+    usage = accounts.GetUsage();
     // A scope's slice holds its reserve itself, so the card does not show that as free.
-    if (payers.scope == nullptr) usage.free = std::min(usage.free, free_on_card);
+    if (accounts.scope == nullptr) usage.free = std::min(usage.free, free_on_card);
   }
   if (free != nullptr) *free = usage.free;
   if (total != nullptr) *total = usage.limit;
@@ -67,7 +68,8 @@ CUresult GetContextResource(CUcontext handle, CUdevResource* resource, CUdevReso
   return GetDeviceResource(context->device, resource, type);
 }
 
-// The grid that it suggests fills the card, and a cooperative launch must fit the slice.
+// The driver suggests a grid that fills the card. A cooperative launch must fit the slice, so the
+// grid is scaled down to the slice's SMs.
 template <EntryPoint kEntry, typename... Rest>
 CUresult SuggestGrid(int* blocks, Rest... rest) {
   TESSERA_CU_TRY(Real<CUresult (*)(int*, Rest...)>(kEntry)(blocks, rest...));

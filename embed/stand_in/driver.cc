@@ -15,12 +15,12 @@ namespace {
 
 CUresult LacksFunction() { return CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER; }
 
-// A program that only looks for a GPU takes this error as the answer.
+// A program that merely probes for a GPU understands this error as "there is none".
 CUresult LacksDriver() { return CUDA_ERROR_NO_DEVICE; }
 
-// In this process the driver's name means the stand-in, so the loader is asked in another, as ldd
-// asks it. dlmopen would be cheaper, but would run the driver's constructors against a second C
-// library, whose thread keys overwrite the program's.
+// In this process, libcuda.so.1 resolves to the stand-in. So the real driver's path is found by
+// running the dynamic loader in a subprocess, as ldd does. dlmopen would be cheaper, but would run
+// the driver's constructors against a second C library, whose thread keys overwrite the program's.
 std::string LocateDriver() {
   FILE* listing =
       popen("LD_PRELOAD=libcuda.so.1 /lib64/ld-linux-x86-64.so.2 --list /bin/sh 2>/dev/null", "re");
@@ -71,13 +71,13 @@ bool DriverHas(EntryPoint entry) {
 }
 
 CUresult Refuse(CUresult result, std::string_view why) {
-  struct Said {
+  struct PrintedMessages {
     std::mutex mutex;
     std::set<std::string> lines;
   };
-  Said& said = PerProcess<Said>();
-  const std::lock_guard lock(said.mutex);
-  const auto [line, is_new] = said.lines.emplace(why);
+  PrintedMessages& printed = PerProcess<PrintedMessages>();
+  const std::lock_guard lock(printed.mutex);
+  const auto [line, is_new] = printed.lines.emplace(why);
   if (is_new) std::fprintf(stderr, "tessera: %s\n", line->c_str());
   return result;
 }

@@ -41,13 +41,14 @@ inline constexpr std::array<std::string_view, kEntryPointCount> kNames = {
 
 constexpr std::string_view NameOf(EntryPoint entry) { return kNames[static_cast<size_t>(entry)]; }
 
-// For these, a null stream is the thread's own default stream, and not the legacy one.
+// Whether a null stream means the per-thread default stream for this function, not the legacy one.
 constexpr bool IsPerThread(EntryPoint entry) {
   return NameOf(entry).ends_with("_ptsz") || NameOf(entry).ends_with("_ptds");
 }
 
-// Threads may race to call it. It takes no lock, because a library's constructor may be the caller
-// while the dynamic loader's own lock is held. What the driver lacks returns an error when called.
+// Loads the real driver. Several threads may call this at once. It takes no lock, because the
+// caller may be a library's constructor, which holds the dynamic loader's lock. A function that the
+// driver lacks is replaced by a stub that returns an error.
 void LoadDriver();
 bool DriverHas(EntryPoint entry);
 
@@ -59,8 +60,8 @@ Function Real(EntryPoint entry) {
       real_functions[static_cast<size_t>(entry)].load(std::memory_order_relaxed));
 }
 
-// CUDA's errors have no text of their own, so this says on standard error why a call is refused.
-// It says each thing once.
+// Prints `why` to standard error and returns `result`, because a CUresult cannot carry a message.
+// Each distinct message is printed only once.
 CUresult Refuse(CUresult result, std::string_view why);
 
 // Makes a context current, unless it is null.
@@ -80,7 +81,7 @@ class PushedContext {
   const bool is_pushed_;
 };
 
-// Keeps the stand-in's own waits and queries from spoiling a capture on another stream.
+// Keeps the stand-in's own waits and queries from invalidating a capture on another stream.
 class RelaxedCaptureMode {
  public:
   RelaxedCaptureMode() { TESSERA_REAL(cuThreadExchangeStreamCaptureMode)(&mode_); }

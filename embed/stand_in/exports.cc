@@ -1,8 +1,9 @@
 // The library's symbols: one for each of the driver's functions, and the controls for tessera.
 //
-// C++ cannot define a function from its type alone, so each symbol is two instructions that lead to
-// one dispatcher. That jumps to the function's target with the arguments as they came. The first
-// call finds the target, so a process that never uses CUDA never loads the driver.
+// C++ cannot define a function from its type alone, so each symbol is a two-instruction stub that
+// jumps to a common dispatcher. The dispatcher jumps to the function's target with the arguments
+// unchanged. The target is resolved on the first call, so a process that never uses CUDA never
+// loads the driver.
 #include "tessera/embed/stand_in/busy.h"
 #include "tessera/embed/stand_in/handlers.h"
 #include "tessera/embed/stand_in/slices.h"

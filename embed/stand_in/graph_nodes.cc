@@ -1,5 +1,6 @@
-// Nodes that a program adds to a graph by hand. A node takes its context from its parameters, or
-// else from the calling thread, so both are made the slice's green context for the call.
+// Handlers for graph nodes that a program adds explicitly. A node takes its context from its
+// parameters, or else from the calling thread, so both are set to the slice's green context during
+// the call.
 #include <mutex>
 
 #include "tessera/embed/stand_in/handlers.h"
@@ -10,7 +11,7 @@ namespace tessera::stand_in {
 namespace {
 
 // CUDA allows a green context to be current on one thread at a time.
-struct GreenContextTurn {
+struct CurrentGreenContextMutex {
   std::mutex mutex;
 };
 
@@ -73,14 +74,14 @@ CUresult InSlice(Arguments... arguments) {
   if (!placement || placement->green == nullptr) return real(arguments...);
   CUcontext green = nullptr;
   TESSERA_CU_TRY(TESSERA_REAL(cuCtxFromGreenCtx)(&green, placement->green));
-  // A green context keeps the primary one alive, so these two calls only tell its handle.
+  // The green context keeps the primary one alive, so this retain and release only get its handle.
   CUcontext primary = nullptr;
   TESSERA_CU_TRY(TESSERA_REAL(cuDevicePrimaryCtxRetain)(&primary, placement->device));
   TESSERA_CU_TRY(TESSERA_REAL(cuDevicePrimaryCtxRelease_v2)(placement->device));
   CUcontext current = nullptr;
   TESSERA_CU_TRY(TESSERA_REAL(cuCtxGetCurrent)(&current));
 
-  const std::lock_guard lock(PerProcess<GreenContextTurn>().mutex);
+  const std::lock_guard lock(PerProcess<CurrentGreenContextMutex>().mutex);
   const PushedContext pushed(current == primary ? green : nullptr);
   ContextReplacer replacer(primary, green);
   return real(replacer.Replace(arguments)...);

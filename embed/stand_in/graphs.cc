@@ -19,14 +19,14 @@ struct Contents {
   // A kernel runs on the SMs of its own context, whichever stream its graph is launched on.
   std::set<CUcontext> kernel_contexts;
   std::multimap<CUdeviceptr, CUdeviceptr> allocated_ranges;
-  // What a launch leaves allocated, and what it frees of earlier graphs' memory.
+  // The addresses that a launch leaves allocated, and those of earlier graphs that it frees.
   std::multiset<CUdeviceptr> leaves;
   std::vector<CUdeviceptr> frees;
   std::shared_ptr<void> charge;
 };
 
 struct Graphs {
-  std::atomic<uint64_t> moved_launches = 0;
+  std::atomic<uint64_t> redirected_launches = 0;
   std::atomic<uint64_t> awaited_launches = 0;
   std::mutex mutex;
   std::map<CUgraphExec, std::shared_ptr<const Contents>> executables;
@@ -78,22 +78,23 @@ size_t Footprint(const Contents& contents) {
   return bytes;
 }
 
-// The driver takes a graph's memory only at its launch, which is too late to fail well.
+// Charges a graph's memory when the graph is instantiated or updated. The driver allocates the
+// memory only at launch, which is too late for the program to handle a failure well.
 CUresult ChargeMemory(Contents& contents) {
   std::erase_if(contents.frees,
                 [&](CUdeviceptr address) { return !contents.leaves.extract(address).empty(); });
   const Context* context = Streams::Get().CurrentContext();
   if (contents.allocated_ranges.empty() || context == nullptr) return CUDA_SUCCESS;
-  const Payers payers = Payers::On(context->device);
-  if (!payers) return CUDA_SUCCESS;
-  std::shared_ptr<Charge> charge = Charge::Make(payers, RoundLikeDriver(Footprint(contents)));
+  const ChargedAccounts accounts = ChargedAccounts::On(context->device);
+  if (!accounts) return CUDA_SUCCESS;
+  std::shared_ptr<Charge> charge = Charge::Make(accounts, RoundLikeDriver(Footprint(contents)));
   if (charge == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
-  // The driver would keep the memory for other graphs.
-  const auto give_back = [charge, device = context->device](void*) {
+  // Trim before refunding, because the driver would otherwise keep the memory for other graphs.
+  const auto trim_graph_memory = [charge, device = context->device](void*) {
     const RelaxedCaptureMode relaxed;
     TESSERA_REAL(cuDeviceGraphMemTrim)(device);
   };
-  contents.charge = std::shared_ptr<void>(charge.get(), give_back);
+  contents.charge = std::shared_ptr<void>(charge.get(), trim_graph_memory);
   return CUDA_SUCCESS;
 }
 
@@ -181,7 +182,7 @@ CUresult Launch(CUgraphExec executable, CUstream stream) {
     const Route route(stream, kIsPerThread, Use::kQueue);
     TESSERA_CU_TRY(route.result());
     TESSERA_CU_TRY(Real<decltype(&::cuGraphLaunch)>(kEntry)(executable, route.stream()));
-    if (route.stream() != stream) ++graphs.moved_launches;
+    if (route.stream() != stream) ++graphs.redirected_launches;
   }
   if (contents == nullptr) return CUDA_SUCCESS;
   for (const CUdeviceptr address : contents->frees) TakeAllocation(KeyOf(address));
@@ -202,10 +203,10 @@ CUresult WaitForGreenContexts(CUdevice device) {
   return CUDA_SUCCESS;
 }
 
-void WaitForMovedGraphs() {
+void WaitForRedirectedGraphs() {
   Graphs& graphs = PerProcess<Graphs>();
-  const uint64_t launches = graphs.moved_launches;
-  // Waiting for a context would spoil its captures.
+  const uint64_t launches = graphs.redirected_launches;
+  // Synchronizing a context would invalidate the captures in progress on it.
   if (launches == graphs.awaited_launches || IsAnyCapturing()) return;
   const RelaxedCaptureMode relaxed;
   for (const Context* context : Streams::Get().ListContexts()) {

@@ -1,5 +1,5 @@
-// Waiting for graphs. A wait that names the primary context covers the kernels of its green
-// contexts, but not their graphs.
+// Synchronizing the primary context waits for kernels in its green contexts, but not for graphs
+// launched in them. These functions add the missing wait.
 #pragma once
 
 #include "tessera/embed/stand_in/driver.h"
@@ -7,8 +7,8 @@
 namespace tessera::stand_in {
 
 CUresult WaitForGreenContexts(CUdevice device);
-// For the calls in which the driver waits for the whole card by itself. It waits only if a graph
-// has been launched on a twin since the last time.
-void WaitForMovedGraphs();
+// Call this before a driver function that implicitly synchronizes the device, such as cuMemFree.
+// Waits only if a graph has been launched on a twin stream since the previous wait.
+void WaitForRedirectedGraphs();
 
 }  // namespace tessera::stand_in

@@ -42,8 +42,9 @@ struct Replacements {
   std::unordered_set<std::string_view> handled_names;  // Without their versions.
 };
 
-// The runtime and most libraries find the driver's functions through this. The driver chooses the
-// version, and its address tells which one that was.
+// The CUDA runtime and most libraries find the driver's functions through cuGetProcAddress. The
+// real driver picks the version of the function, and the address that it returns selects the
+// handler.
 template <EntryPoint kEntry, typename... Rest>
 CUresult GetProcAddress(const char* name, void** function, int version, Rest... rest) {
   TESSERA_CU_TRY(Real<CUresult (*)(const char*, void**, int, Rest...)>(kEntry)(name, function,

@@ -19,12 +19,12 @@
 namespace tessera::stand_in {
 
 enum class Handling {
-  kNone,      // The program gets the driver's own.
-  kCharges,   // It takes or gives back memory, which is counted.
-  kConfines,  // Its work is kept on the slice's SMs.
-  kReports,   // It gives the slice's figures for the card's.
-  kTracks,    // It makes or ends something that the others need to know of.
-  kRefuses,   // It is obsolete, and fails inside a slice.
+  kNone,      // The program gets the driver's own function.
+  kCharges,   // Allocates or frees memory, which is counted.
+  kConfines,  // Queues work, which is kept on the slice's SMs.
+  kReports,   // Reports the slice's figures instead of the card's.
+  kTracks,    // Creates or destroys an object that other handlers must know about.
+  kRefuses,   // Obsolete, and fails inside a slice.
 };
 
 struct Handler {
@@ -35,10 +35,11 @@ struct Handler {
 using HandlerTable = std::array<Handler, kEntryPointCount>;
 
 const HandlerTable& Handlers();
-// What the stand-in's symbol for an entry point leads to. It loads the driver.
+// The function that an exported symbol jumps to: its handler or the driver's own. Loads the driver.
 void* TargetOf(EntryPoint entry);
 
-// The first covers every function that has a stream. The others replace some of its handlers.
+// AddRoutingHandlers covers every function that takes a stream. Call it first, because the others
+// override some of its handlers.
 void AddRoutingHandlers(HandlerTable& table);
 void AddStreamHandlers(HandlerTable& table);
 void AddContextHandlers(HandlerTable& table);

@@ -6,8 +6,9 @@
 
 namespace tessera::stand_in {
 
-// The process's one T. It is never destroyed, since programs call CUDA until their very end. A
-// forked child gets a new one, so it meets neither its parent's locks nor its parent's charges.
+// The process-wide instance of T. It is never destroyed, because programs call CUDA even during
+// exit. A forked child gets a new instance, so it inherits neither its parent's locks nor its
+// parent's charges.
 template <typename T>
 T& PerProcess() {
   static constinit std::atomic<T*> instance = nullptr;

@@ -11,9 +11,9 @@
 namespace tessera::stand_in {
 namespace {
 
-// One slice's part of a pool. Threads outside any slice have one too, for which nobody pays.
+// One slice's part of a pool. Threads outside any slice have a share too, which has no accounts.
 struct Share {
-  explicit Share(Payers payers) : charge(std::move(payers)) {}
+  explicit Share(ChargedAccounts accounts) : charge(std::move(accounts)) {}
 
   Charge charge;
   std::atomic<size_t> live_bytes = 0;
@@ -26,12 +26,12 @@ struct Pool {
 
 struct Pools {
   std::atomic<bool> is_used = false;
-  // The accounts are called under it. It is taken before any stream's.
+  // Held while the accounts are called. Taken before any stream's mutex.
   std::mutex mutex;
   std::map<CUmemoryPool, Pool> by_handle;
 };
 
-// An account that is called under the mutex may come back here on the same thread.
+// An account that is called under Pools::mutex may re-enter this file on the same thread.
 thread_local constinit bool holds_pools = false;
 
 class PoolsLock {
@@ -55,7 +55,7 @@ class PoolsLock {
   std::unique_lock<std::mutex> lock_;
 };
 
-// How much more the pool holds than is paid for. It is negative if the pool has shrunk.
+// The bytes that the pool holds beyond what has been charged. Negative if the pool has shrunk.
 int64_t UnpaidBytes(CUmemoryPool handle, const Pool& pool) {
   cuuint64_t reserved = 0;
   TESSERA_REAL(cuMemPoolGetAttribute)(handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved);
@@ -72,7 +72,7 @@ void RefundReleased(CUmemoryPool handle, Pool& pool) {
     share->charge.ShrinkTo(paid - refund);
     released -= refund;
   }
-  // A share keeps its slice alive.
+  // Drop unused shares, because each holds its account and so keeps its slice alive.
   std::erase_if(pool.shares, [](const auto& entry) {
     return entry.second->charge.bytes() == 0 && entry.second.use_count() == 1;
   });
@@ -107,14 +107,14 @@ CUresult FreeUncharged(CUdeviceptr address, CUstream stream) {
   return TESSERA_REAL(cuMemFreeAsync)(address, route.stream());
 }
 
-// Only the result shows by how much the pool has grown. On the first try, a result that does not
-// fit is not counted as a failed allocation.
+// The pool's growth is known only after allocating, so an allocation that exceeds the budget is
+// freed again. Only the last try counts that as a failed allocation in the slice's stats.
 CUresult TryToAllocate(const Request& request, Pool& pool, Share& share, bool is_last_try) {
   const auto grow_to = [&](size_t bytes) {
     const Charge& charge = share.charge;
-    const bool is_short = !is_last_try && bytes > charge.bytes() && charge.payers() &&
-                          bytes - charge.bytes() > charge.payers().GetUsage().free;
-    return !is_short && share.charge.GrowTo(bytes);
+    const bool is_over_budget = !is_last_try && bytes > charge.bytes() && charge.accounts() &&
+                                bytes - charge.bytes() > charge.accounts().GetUsage().free;
+    return !is_over_budget && share.charge.GrowTo(bytes);
   };
   if (!grow_to(share.live_bytes + std::min(request.bytes, size_t{1} << 60))) {
     return CUDA_ERROR_OUT_OF_MEMORY;
@@ -133,7 +133,7 @@ void WaitForFrees(CUstream stream) {
 }
 
 CUresult Allocate(const Request& request, CUdevice stream_device) {
-  // In a capture it only adds a node, which is charged with its graph.
+  // During a capture, the call only adds a graph node, whose memory is charged with the graph.
   if (request.bytes == 0 || IsCapturing(Route(request.stream, false, Use::kInspect).stream())) {
     return AllocateUncharged(request);
   }
@@ -145,9 +145,9 @@ CUresult Allocate(const Request& request, CUdevice stream_device) {
   }
   PerProcess<Pools>().is_used = true;
   const bool names_card = pool.location && pool.location->type == CU_MEM_LOCATION_TYPE_DEVICE;
-  Payers payers = Payers::On(names_card ? pool.location->id : stream_device);
-  std::shared_ptr<Share>& known = pool.shares[payers.scope_id];
-  if (known == nullptr) known = std::make_shared<Share>(std::move(payers));
+  ChargedAccounts accounts = ChargedAccounts::On(names_card ? pool.location->id : stream_device);
+  std::shared_ptr<Share>& known = pool.shares[accounts.scope_id];
+  if (known == nullptr) known = std::make_shared<Share>(std::move(accounts));
   const std::shared_ptr<Share> share = known;
 
   CUresult result = TryToAllocate(request, pool, *share, false);
@@ -159,8 +159,11 @@ CUresult Allocate(const Request& request, CUdevice stream_device) {
   }
   if (result == CUDA_SUCCESS) {
     share->live_bytes += request.bytes;
-    const auto end_life = [share, bytes = request.bytes](void*) { share->live_bytes -= bytes; };
-    AddAllocation(KeyOf(*request.address), std::shared_ptr<void>(share.get(), end_life), nullptr);
+    const auto subtract_live_bytes = [share, bytes = request.bytes](void*) {
+      share->live_bytes -= bytes;
+    };
+    AddAllocation(KeyOf(*request.address), std::shared_ptr<void>(share.get(), subtract_live_bytes),
+                  nullptr);
   }
   RefundReleased(request.pool, pool);
   return result;
@@ -219,7 +222,7 @@ CUresult FindByLocation(CUmemoryPool* pool, CUmemLocation* location, CUmemAlloca
   return CUDA_SUCCESS;
 }
 
-// Its live allocations keep their shares, as they keep the pool's memory.
+// Allocations that outlive the pool keep their shares charged, since they keep the pool's memory.
 CUresult Destroy(CUmemoryPool pool) {
   const PoolsLock lock(true);
   TESSERA_CU_TRY(TESSERA_REAL(cuMemPoolDestroy)(pool));
@@ -242,9 +245,9 @@ void RefundReleasedPoolMemory() {
   for (auto& [handle, pool] : lock.pools()) RefundReleased(handle, pool);
 }
 
-void TrimPoolsIfShort(const Payers& payers, size_t bytes) {
+void TrimPoolsIfOverBudget(const ChargedAccounts& accounts, size_t bytes) {
   const PoolsLock lock(false);
-  if (lock && payers && bytes > payers.GetUsage().free) TrimAll(lock);
+  if (lock && accounts && bytes > accounts.GetUsage().free) TrimAll(lock);
 }
 
 void AddPoolHandlers(HandlerTable& table) {

@@ -1,18 +1,19 @@
 // The driver's memory pools, from which asynchronous allocations come.
 //
-// A pool takes memory from the card in large steps, and keeps what has been freed. So a slice pays
-// for what the pool holds on its behalf, which is at least its live allocations.
+// A pool takes memory from the card in large steps, and keeps freed memory for reuse. So a slice is
+// charged for what the pool holds on its behalf, which is at least its live allocations.
 #pragma once
 
 #include "tessera/embed/stand_in/charge.h"
 
 namespace tessera::stand_in {
 
-// Neither waits for another thread that is using a pool; it then does nothing.
+// If another thread is using a pool, these two functions do nothing instead of waiting.
 
-// A pool gives memory back on its own when the program synchronizes.
+// Refunds the memory that pools have released, as they do when the program synchronizes.
 void RefundReleasedPoolMemory();
-// Makes the pools give back idle memory, as the driver does when the card is full.
-void TrimPoolsIfShort(const Payers& payers, size_t bytes);
+// If `bytes` do not fit the budget, makes the pools release idle memory, as the driver does when
+// the card is full.
+void TrimPoolsIfOverBudget(const ChargedAccounts& accounts, size_t bytes);
 
 }  // namespace tessera::stand_in

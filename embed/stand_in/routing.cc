@@ -7,12 +7,12 @@
 namespace tessera::stand_in {
 namespace {
 
-// These need the stream's mutex.
+// The caller of the functions below must hold the stream's mutex.
 
 // Makes `later` wait for the work that `earlier` has now.
 CUresult Order(Stream& stream, CUstream earlier, CUstream later) {
   const RelaxedCaptureMode relaxed;
-  // The current context says what a default stream is.
+  // A default stream's handle refers to the current context, and a new event belongs to it.
   const bool needs_context = stream.kind != Stream::Kind::kNonBlocking || stream.event == nullptr;
   const PushedContext pushed(needs_context ? stream.context.handle : nullptr);
   if (stream.event == nullptr) {
@@ -60,12 +60,12 @@ CUresult FindTarget(Stream& stream, const std::optional<Placement>& placement, C
                   std::min(stream.priority, placement->priority), target);
 }
 
-// These two need the context's `order` too. They set `is_behind` if the stream's twin has to wait
-// for its home. See Note [The default stream].
+// The next two functions also require the context's `order` lock. They set `must_wait_for_home` if
+// the stream's twin must wait for its home stream. See Note [The default stream].
 
-CUresult GatherBlockingWork(Context& context, bool& is_behind) {
-  is_behind = context.has_new_blocking_work.exchange(false);
-  if (!is_behind) return CUDA_SUCCESS;
+CUresult OrderLegacyAfterBlockingStreams(Context& context, bool& must_wait_for_home) {
+  must_wait_for_home = context.has_new_blocking_work.exchange(false);
+  if (!must_wait_for_home) return CUDA_SUCCESS;
   const auto is_blocking = [&](const Stream& other) {
     return &other.context == &context && other.kind == Stream::Kind::kBlocking;
   };
@@ -76,11 +76,12 @@ CUresult GatherBlockingWork(Context& context, bool& is_behind) {
   return CUDA_SUCCESS;
 }
 
-CUresult GatherLegacyWork(Stream& stream, bool& is_behind) {
+CUresult OrderLegacyAfterItsTwin(Stream& stream, bool& must_wait_for_home) {
   Context& context = stream.context;
   context.has_new_blocking_work = true;
-  is_behind = stream.legacy_calls_seen != context.legacy_calls && !IsCapturing(stream.current);
-  if (!is_behind) return CUDA_SUCCESS;
+  must_wait_for_home =
+      stream.legacy_calls_seen != context.legacy_calls && !IsCapturing(stream.current);
+  if (!must_wait_for_home) return CUDA_SUCCESS;
   stream.legacy_calls_seen = context.legacy_calls;
   const std::lock_guard lock(context.legacy.mutex);
   return MakeLegacyWaitFor(context.legacy);
@@ -98,7 +99,7 @@ CUresult Move(Stream& stream, CUstream target) {
 
 CUresult Route::Choose(CUstream given, Use use) {
   known_ = Streams::Get().Find(given);
-  if (known_ == nullptr) return CUDA_SUCCESS;  // The driver says what is wrong with it.
+  if (known_ == nullptr) return CUDA_SUCCESS;  // Let the driver report the invalid stream.
   Stream& stream = *known_;
   const bool is_legacy = stream.kind == Stream::Kind::kLegacy;
   stream_ = stream.current;
@@ -119,18 +120,19 @@ CUresult Route::Choose(CUstream given, Use use) {
                                std::memory_order_relaxed);
   }
   stream_ = stream.current;
-  const bool is_away = stream_ != stream.home;
-  bool is_behind = false;
-  if (is_legacy) TESSERA_CU_TRY(GatherBlockingWork(stream.context, is_behind));
-  if (blocking_order_) TESSERA_CU_TRY(GatherLegacyWork(stream, is_behind));
-  if (is_behind && is_away) TESSERA_CU_TRY(Order(stream, stream.home, stream_));
+  const bool is_on_twin = stream_ != stream.home;
+  bool must_wait_for_home = false;
+  if (is_legacy)
+    TESSERA_CU_TRY(OrderLegacyAfterBlockingStreams(stream.context, must_wait_for_home));
+  if (blocking_order_) TESSERA_CU_TRY(OrderLegacyAfterItsTwin(stream, must_wait_for_home));
+  if (must_wait_for_home && is_on_twin) TESSERA_CU_TRY(Order(stream, stream.home, stream_));
 
   if (use == Use::kWait) {
     lock_.unlock();
     legacy_order_.unlock();
     return CUDA_SUCCESS;
   }
-  stream.is_ahead_of_legacy = is_away;
+  stream.is_ahead_of_legacy = is_on_twin;
   if (is_legacy) ++stream.context.legacy_calls;
   return CUDA_SUCCESS;
 }

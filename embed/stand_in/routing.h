@@ -2,9 +2,10 @@
 //
 // Note [The default stream]: CUDA makes the legacy default stream and the blocking streams wait for
 // each other, but twins can only be non-blocking. So the stand-in restores that order through the
-// real legacy stream. Before a call on one of the two kinds, the real legacy stream is made to wait
-// for the twins of the other kind. The call's own twin then waits for its home, which the driver
-// orders after the real legacy stream. Nothing is added while a program keeps to one kind.
+// real legacy stream. Before a call on a blocking stream, the real legacy stream is made to wait
+// for the legacy stream's twin. Before a call on the legacy stream, it is made to wait for the
+// blocking streams' twins. The call's own twin then waits for its home stream, which the driver
+// orders after the real legacy stream. No waits are added while a program uses only one kind.
 #pragma once
 
 #include <memory>
@@ -17,12 +18,13 @@
 namespace tessera::stand_in {
 
 enum class Use {
-  kQueue,    // It adds work, which belongs to the calling thread's slice.
-  kWait,     // It waits for the stream's work, or asks whether that is done.
-  kInspect,  // It only needs the stream that has the latest work.
+  kQueue,    // The call adds work, which belongs to the calling thread's slice.
+  kWait,     // The call waits for the stream's work, or asks whether that is done.
+  kInspect,  // The call only needs the stream that has the latest work.
 };
 
-// The stream for one call. For Use::kQueue, other threads cannot use the stream while this lives.
+// Chooses the stream for one driver call. With Use::kQueue, other threads cannot queue work on the
+// stream while the Route lives.
 class Route {
  public:
   Route(CUstream given, bool null_is_per_thread, Use use) : stream_(given) {
@@ -31,7 +33,7 @@ class Route {
     result_ = Choose(given, use);
   }
 
-  // If it has failed, the call must not be made.
+  // If this is an error, the driver call must not be made.
   CUresult result() const { return result_; }
   CUstream stream() const { return stream_; }
 
@@ -46,9 +48,10 @@ class Route {
   std::unique_lock<std::mutex> lock_;
 };
 
-// Forgets the stream that is known by `key`, and destroys its twins. Their work still finishes.
+// Forgets the stream that is registered under `key`, and destroys its twins. Work that is queued on
+// the twins still finishes.
 void Retire(const void* key);
-// Destroys the twins, and leaves the stream at home. It needs the stream's mutex.
+// Destroys the twins, and routes the stream to its home again. Requires the stream's mutex.
 void DestroyTwins(Stream& stream);
 
 }  // namespace tessera::stand_in

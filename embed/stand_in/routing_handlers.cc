@@ -1,5 +1,6 @@
-// A handler for every function that takes a stream, found by its type, so that a new toolkit's
-// functions are covered too. And one for each copy and fill that uses the default stream unasked.
+// Generates a handler for every function that takes a stream. Those are detected by their types, so
+// a new toolkit's functions are covered too. Also generates one for each synchronous copy and fill,
+// which uses the default stream implicitly.
 #include <algorithm>
 #include <string>
 #include <type_traits>
@@ -16,8 +17,8 @@ constexpr bool StartsWithAny(std::string_view name,
                              [&](std::string_view start) { return name.starts_with(start); });
 }
 
-// These describe the program's own stream, wherever its work runs.
-constexpr bool ConcernsHome(std::string_view name) {
+// These functions describe the program's own stream, so they are not redirected to a twin.
+constexpr bool DescribesHomeStream(std::string_view name) {
   return name == "cuStreamGetCtx" || name == "cuStreamGetCtx_ptsz" ||
          StartsWithAny(name, {"cuStreamGetPriority", "cuStreamGetId", "cuStreamGetFlags",
                               "cuStreamGetDevice", "cuStreamCopyAttributes"});
@@ -76,8 +77,8 @@ CUresult Routed(Arguments... arguments) {
   return real(stream.Replace(arguments, route.stream())...);
 }
 
-// The function that does what a synchronous copy or fill does, with a stream as its last argument.
-// The first versions of those have 32-bit addresses, and so have none.
+// The asynchronous counterpart of a synchronous copy or fill, which takes a stream as its last
+// argument. Returns kCount if there is none, as for the first versions with 32-bit addresses.
 EntryPoint AsynchronousForm(EntryPoint entry) {
   const auto find = [](const std::string& name) {
     return static_cast<EntryPoint>(std::ranges::find(kNames, name) - kNames.begin());
@@ -112,7 +113,8 @@ CUresult Synchronous(Arguments... arguments) {
   }
   TESSERA_CU_TRY(TESSERA_REAL(cuStreamSynchronize)(twin));
   if (asynchronous != EntryPoint::kCount) return CUDA_SUCCESS;
-  // The few copies without such a form run at home, between two waits.
+  // The few copies without an asynchronous form run on the home stream, between two
+  // synchronizations.
   TESSERA_CU_TRY(real(arguments...));
   return TESSERA_REAL(cuStreamSynchronize)(home);
 }
@@ -122,7 +124,7 @@ void Add(HandlerTable& table, CUresult (*)(Arguments...)) {
   constexpr std::string_view kName = NameOf(kEntry);
   Handler& handler = table[static_cast<size_t>(kEntry)];
   if constexpr ((kHasStream<Arguments> || ...)) {
-    if constexpr (!ConcernsHome(kName)) {
+    if constexpr (!DescribesHomeStream(kName)) {
       handler = {Handling::kConfines, reinterpret_cast<void*>(&Routed<kEntry, Arguments...>)};
     }
   } else if constexpr (kName.starts_with("cuMemcpy") || kName.starts_with("cuMemset")) {

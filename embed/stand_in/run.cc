@@ -15,12 +15,12 @@ namespace {
 
 namespace registry = internal::registry;
 
-struct Membership {
+struct JoinedRun {
   std::mutex mutex;
   std::atomic<Run*> run = nullptr;
 };
 
-bool SeesOnly(std::string uuid) {
+bool IsOnlyVisibleCard(std::string uuid) {
   int count = 0;
   CUuuid seen = {};
   if (TESSERA_REAL(cuDeviceGetCount)(&count) != CUDA_SUCCESS || count != 1 ||
@@ -37,8 +37,9 @@ bool SeesOnly(std::string uuid) {
   return uuid.ends_with(digits);
 }
 
-// The descriptor that holds a run's share is closed by some programs, and by most that start
-// children. So each process that loads this library holds the share for itself too.
+// A run's share is held by an inherited descriptor, but some programs close it, and most close it
+// in the children that they start. So each process that loads this library also holds the share
+// itself.
 [[gnu::constructor]] void HoldShare() {
   if (registry::IsInsideRun()) {
     new registry::Presence(std::getenv(registry::kRunVariable), registry::kOwnerId);
@@ -50,12 +51,12 @@ bool SeesOnly(std::string uuid) {
 Run::Run(const registry::Entry& entry)
     : slice_(entry.slices.front()), account_(std::make_shared<RunAccount>(entry)) {}
 
-Run* Run::Joined() { return PerProcess<Membership>().run.load(std::memory_order_acquire); }
+Run* Run::Joined() { return PerProcess<JoinedRun>().run.load(std::memory_order_acquire); }
 
 CUresult Run::Join() {
-  Membership& membership = PerProcess<Membership>();
-  const std::lock_guard lock(membership.mutex);
-  if (membership.run != nullptr || !registry::IsInsideRun()) return CUDA_SUCCESS;
+  JoinedRun& joined = PerProcess<JoinedRun>();
+  const std::lock_guard lock(joined.mutex);
+  if (joined.run != nullptr || !registry::IsInsideRun()) return CUDA_SUCCESS;
   const std::optional<registry::Entry> entry = registry::EnclosingRun();
   if (!entry) {
     return Refuse(CUDA_ERROR_NOT_PERMITTED,
@@ -64,14 +65,14 @@ CUresult Run::Join() {
   }
   const registry::Slice& slice = entry->slices.front();
   if (slice.is_cpu()) return CUDA_SUCCESS;
-  if (!SeesOnly(slice.uuid)) {
+  if (!IsOnlyVisibleCard(slice.uuid)) {
     return Refuse(CUDA_ERROR_NOT_PERMITTED,
                   "this process sees another card than its run's, which is " + slice.uuid +
                       ". Leave CUDA_VISIBLE_DEVICES as tessera run has set it, and use --gpu.");
   }
   Run* run = new Run(*entry);
   if (run->sm_count() > 0) is_routing = true;
-  membership.run = run;
+  joined.run = run;
   StartRecordingBusyTime(*run->account_);
   return CUDA_SUCCESS;
 }
@@ -92,7 +93,8 @@ CUresult Run::GetGreenContext(CUgreenCtx& green) {
   return CUDA_SUCCESS;
 }
 
-// Every process splits the card in the same way as Card does, so the groups' numbers agree.
+// Every process splits the card exactly as Card (device/cuda/card.h) does, so that a group number
+// means the same SMs in all of them.
 CUresult Run::MakeGreenContext() {
   const RelaxedCaptureMode relaxed;
   CUdevResource all;

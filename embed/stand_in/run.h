@@ -15,18 +15,18 @@ class Run {
   // A run's processes see its card and no other.
   static constexpr CUdevice kDevice = 0;
 
-  // Follows each cuInit. If it fails, the program must not use the card.
+  // Called after each cuInit. If Join fails, the program must not use the card.
   static CUresult Join();
   // Null outside a run, and before Join.
   static Run* Joined();
 
   const std::shared_ptr<RunAccount>& account() const { return account_; }
-  // 0 if it may use all.
+  // 0 if the run may use all SMs.
   int sm_count() const { return slice_.sm_groups.empty() ? 0 : slice_.sm_count; }
 
-  // Makes it on first use, as that takes memory on the card.
+  // Creates the green context on first use, because a green context takes memory on the card.
   CUresult GetGreenContext(CUgreenCtx& green);
-  // The driver refuses to reset a card that has one.
+  // Needed before a reset: the driver refuses to reset a card that has a green context.
   void DestroyGreenContext();
 
  private:

@@ -68,7 +68,7 @@ bool RunAccount::Charge(size_t bytes) {
   };
   Update(charge);
   if (!needs_room) return is_granted;
-  // Beyond its own reserve, a run must leave the others theirs.
+  // Memory beyond the run's own reserve is granted only if the other slices' reserves still fit.
   const registry::FileLock folder(std::filesystem::path(path_).parent_path(),
                                   std::chrono::seconds(2));
   room = RoomOnCard();

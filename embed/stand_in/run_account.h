@@ -23,9 +23,9 @@ class RunAccount final : public internal::GuestAccount {
   using Entry = internal::registry::Entry;
   using Slice = internal::registry::Slice;
 
-  // These need `mutex_`.
+  // The caller of the next two methods must hold `mutex_`.
 
-  // Calls `change`, in which `used_bytes_` may change, and stores the result.
+  // Calls `change`, which may modify `used_bytes_`, and writes the result to the registry entry.
   void Update(const std::function<void(Slice&)>& change);
   // What the reserves and the usage of other slices leave of the card.
   int64_t RoomOnCard() const;

@@ -1,4 +1,5 @@
-// The slices that the calling thread is in: that of its GuestScope, inside that of its run.
+// The slices that the calling thread is in: that of its GuestScope and that of the enclosing
+// `tessera run`. Either may be absent.
 #pragma once
 
 #include <atomic>
@@ -23,7 +24,8 @@ struct Placement {
   int device = 0;
   CUgreenCtx green = nullptr;  // Null for all SMs.
   int priority = 0;
-  // The SMs are the run's, so every green context of the program lies within them.
+  // True if `green` is the run's. Any green context that the program creates lies within those SMs,
+  // so its streams need not be moved.
   bool allows_any_green = false;
 };
 

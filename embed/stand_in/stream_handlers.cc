@@ -36,7 +36,8 @@ template <EntryPoint kEntry, typename... Rest>
 CUresult BeginCapture(CUstream stream, Rest... rest) {
   const Route route(stream, IsPerThread(kEntry), Use::kQueue);
   TESSERA_CU_TRY(route.result());
-  // CUDA refuses to capture the legacy stream, and its twin would not.
+  // CUDA refuses to capture the legacy stream, but would accept its twin. Pass the original handle,
+  // so that the program gets the usual error.
   const bool is_legacy = stream == CU_STREAM_LEGACY || (stream == nullptr && !IsPerThread(kEntry));
   CountCaptures(1);
   const CUresult result =

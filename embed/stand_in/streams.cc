@@ -10,8 +10,8 @@ namespace {
 
 using OwnStreams = std::vector<std::shared_ptr<Stream>>;
 
-// Unlike a thread_local's destructor, a key's does not run in exit(), where programs still use
-// CUDA.
+// Cleans up a thread's per-thread streams. Unlike a thread_local's destructor, a pthread key's does
+// not run during exit(), when programs may still use CUDA.
 struct PerThreadKey {
   PerThreadKey() { pthread_key_create(&key, EndThread); }
 

@@ -1,13 +1,14 @@
 // The program's contexts and streams, as far as the stand-in knows them.
 //
 // Note [Twin streams]: a kernel runs on the SMs of its stream's context. The program keeps its
-// primary context and its own streams, and the stand-in sends the work of each stream to a twin in
-// the slice's green context. When a thread of another slice, or of none, uses the same stream, the
-// next twin first waits for the last. So a slice changes where work runs, and never its order.
+// primary context and its own streams, here called home streams. The stand-in redirects the work of
+// each home stream to a twin: a stream that it creates in the slice's green context. When a thread
+// in another slice, or in none, uses the same stream, the new target first waits for the previous
+// one. So a slice changes where work runs, but never its order.
 //
-// Making the green context current instead would be simpler, but is wrong. There the per-thread
-// default stream launches nothing, and the default stream and cudaMemcpy do not wait for blocking
-// streams.
+// Making the green context current instead would be simpler, but gives wrong results. In a green
+// context, the per-thread default stream launches nothing, and the default stream and cudaMemcpy do
+// not wait for blocking streams.
 #pragma once
 
 #include <atomic>
@@ -38,11 +39,11 @@ struct Stream {
   const Kind kind;
   const int priority = 0;
 
-  // Its home or a twin: the one that has its latest work.
+  // Either `home` or a twin, whichever has the stream's latest work.
   std::atomic<CUstream> current = home;
   std::atomic<const void*> last_scope_id = nullptr;
 
-  std::mutex mutex{};  // It guards the rest.
+  std::mutex mutex{};  // Guards the members below.
   std::vector<Twin> twins{};
   CUevent event = nullptr;
   // See Note [The default stream].
@@ -50,16 +51,16 @@ struct Stream {
   uint64_t legacy_calls_seen = 0;
 };
 
-// These are never freed, so that streams and memory can point to them.
+// One of the program's contexts. Never freed, so that streams and allocations can point to it.
 struct Context {
   CUcontext handle;
   const CUdevice device;
   CUgreenCtx green = nullptr;
-  // It is from cuCtxCreate, so it shares nothing with the primary context and the green ones.
+  // True for a context from cuCtxCreate, which shares nothing with the primary and green contexts.
   const bool is_separate = false;
 
-  // See Note [The default stream]. A call on the legacy stream holds it alone, and calls on
-  // blocking streams share it. It is taken before any stream's mutex.
+  // See Note [The default stream]. A call on the legacy stream locks `order` exclusively, and a
+  // call on a blocking stream takes a shared lock. Taken before any stream's mutex.
   std::shared_mutex order{};
   uint64_t legacy_calls = 0;
   std::atomic<bool> has_new_blocking_work = false;
@@ -77,15 +78,16 @@ class Streams {
   Context& AddGreenContext(CUgreenCtx green, CUdevice device);
   void AddSeparateContext(CUcontext handle, CUdevice device);
   std::vector<Context*> ListContexts();
-  // For contexts that have ended. It drops their streams too.
+  // Removes the contexts for which `has_ended` is true, and their streams.
   void Forget(const std::function<bool(const Context&)>& has_ended);
 
   void Add(CUstream handle, Context& context, unsigned flags);
-  // `handle` may be that of a default stream, but not null. Null for an unknown stream.
+  // `handle` may be CU_STREAM_LEGACY or CU_STREAM_PER_THREAD, but not null. Returns null for an
+  // unknown stream.
   std::shared_ptr<Stream> Find(CUstream handle);
-  // Afterwards the stream is unknown, but it is not destroyed.
+  // Unregisters the stream without destroying it.
   std::shared_ptr<Stream> Remove(const void* key);
-  // The legacy streams too.
+  // Includes each context's legacy stream.
   std::vector<std::shared_ptr<Stream>> List(const std::function<bool(const Stream&)>& is_wanted);
 
  private:
@@ -93,7 +95,7 @@ class Streams {
 
   std::shared_mutex mutex_;
   std::unordered_map<CUcontext, Context*> contexts_;
-  // By handle. A per-thread stream has none of its own, and is under its own address.
+  // Keyed by handle. A per-thread stream has no unique handle, so its key is its Stream's address.
   std::unordered_map<const void*, std::shared_ptr<Stream>> streams_;
 };
 

@@ -37,9 +37,10 @@ CUresult Create(Handle* handle, size_t bytes, const CUmemAllocationProp* propert
                 unsigned long long flags) {
   const bool is_on_card =
       properties != nullptr && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  const Payers payers = is_on_card ? Payers::On(properties->location.id) : Payers();
-  if (!payers) return TESSERA_REAL(cuMemCreate)(handle, bytes, properties, flags);
-  std::shared_ptr<Charge> charge = Charge::Make(payers, RoundLikeDriver(bytes));
+  const ChargedAccounts accounts =
+      is_on_card ? ChargedAccounts::On(properties->location.id) : ChargedAccounts();
+  if (!accounts) return TESSERA_REAL(cuMemCreate)(handle, bytes, properties, flags);
+  std::shared_ptr<Charge> charge = Charge::Make(accounts, RoundLikeDriver(bytes));
   if (charge == nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   TESSERA_CU_TRY(TESSERA_REAL(cuMemCreate)(handle, bytes, properties, flags));
   AddReference(*handle, std::move(charge));
@@ -62,7 +63,8 @@ CUresult Map(CUdeviceptr address, size_t bytes, size_t offset, Handle handle,
   const std::shared_ptr<Charge> charge = ChargeOf(handle);
   VirtualMemory& memory = PerProcess<VirtualMemory>();
   const std::lock_guard lock(memory.mutex);
-  // An entry without a charge ends the range of the one before it.
+  // Uncharged mappings are recorded too, so that Retain does not attribute their addresses to the
+  // preceding mapping.
   if (IsInSlice() || !memory.mappings.empty()) memory.mappings.emplace(address, charge);
   return CUDA_SUCCESS;
 }

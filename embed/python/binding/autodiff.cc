@@ -13,7 +13,7 @@ GradientTape::Source ToSource(nb::handle value) {
   return nb::cast<const Variable&>(value);
 }
 
-// It records from its construction until `stop`.
+// A gradient tape that records from its construction until Stop.
 class Tape {
  public:
   explicit Tape(bool persistent)
@@ -55,8 +55,9 @@ class Tape {
   std::mutex mutex_;
 };
 
-// Python takes arguments and results apart, and gives their structures numbers. So this holds no
-// object of Python's, and a slice may drop its traces on any thread.
+// The Python side flattens arguments and results into tensors, and identifies each nesting
+// structure by a number. So this class holds no Python object, and a slice may drop its traces on
+// any thread without the GIL.
 class TracedFunction {
  public:
   using Result = std::pair<Tensors, int64_t>;

@@ -17,16 +17,17 @@ struct ThreadBound::State {
 
 namespace {
 
-// Rises whenever one thread ends what belongs to another.
-std::atomic<uint64_t> ends_from_afar = 0;
-thread_local uint64_t ends_seen = 0;
+// Incremented whenever a thread ends a ThreadBound that belongs to another thread.
+std::atomic<uint64_t> cross_thread_ends = 0;
+thread_local uint64_t cross_thread_ends_seen = 0;
 
 class OpenOnThread {
  public:
   ~OpenOnThread() { EndAll(true); }
 
   void Add(std::shared_ptr<ThreadBound::State> state) { states_.push_back(std::move(state)); }
-  // The innermost first.
+  // Ends the thread's entries, innermost first. Unless `even_if_open`, only those that have had End
+  // called.
   void EndAll(bool even_if_open) {
     for (size_t i = states_.size(); i-- > 0;) {
       if (!even_if_open && !states_[i]->is_over) continue;
@@ -34,7 +35,8 @@ class OpenOnThread {
       states_.erase(states_.begin() + static_cast<ptrdiff_t>(i));
       std::exchange(state->end, nullptr)();
       state->has_ended = true;
-      // That may have dropped an array, and so have run Python's code, which may have ended more.
+      // `end` may have released an array and so run Python code, which may have ended other
+      // entries. So restart the scan.
       i = states_.size();
     }
   }
@@ -61,15 +63,17 @@ void RegisterFailures() {
 }
 
 WithoutGil::WithoutGil() : state_(PyEval_SaveThread()) {
-  const uint64_t ends = ends_from_afar.load(std::memory_order_acquire);
-  if (ends != 0 && std::exchange(ends_seen, ends) != ends) open_on_thread.EndAll(false);
+  const uint64_t ends = cross_thread_ends.load(std::memory_order_acquire);
+  if (ends != 0 && std::exchange(cross_thread_ends_seen, ends) != ends)
+    open_on_thread.EndAll(false);
 }
 
 WithoutGil::~WithoutGil() {
   try {
     PyEval_RestoreThread(state_);
   } catch (...) {
-    // An exiting interpreter ends its daemon threads by unwinding, which would abort in C++ code.
+    // An exiting interpreter ends its daemon threads by unwinding their stacks. That would abort
+    // the process in this destructor, so the thread sleeps forever instead.
     while (true) pause();
   }
 }
@@ -90,7 +94,7 @@ void WaitInterruptibly(std::function<absl::Status()> wait) {
 
 void AwaitValue(const Tensor& tensor) {
   {
-    // Most waits are shorter than starting a thread.
+    // Poll briefly first, because most waits take less time than starting a thread.
     const WithoutGil released;
     const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
     while (std::chrono::steady_clock::now() < end) {
@@ -111,7 +115,7 @@ void ThreadBound::End() {
   if (state_->thread == std::this_thread::get_id()) {
     open_on_thread.EndAll(false);
   } else {
-    ++ends_from_afar;
+    ++cross_thread_ends;
   }
 }
 

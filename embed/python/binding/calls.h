@@ -23,7 +23,7 @@ namespace tessera::python {
 
 namespace nb = nanobind;
 
-// What Python's Context holds. Waits that were interrupted may hold it too.
+// Shared between Python's Context and any interrupted waits that are still running.
 using SharedContext = std::shared_ptr<Context>;
 struct ContextHandle {
   ~ContextHandle();
@@ -31,13 +31,14 @@ struct ContextHandle {
   SharedContext context;
 };
 
-// Thrown, and turned into one of tessera.errors.
+// A C++ exception that is translated into one of the classes of tessera.errors.
 struct Failure {
   absl::Status status;
 };
 void RegisterFailures();
 
-// Lets go of the GIL. Any call may wait for a thread that needs it to release a borrowed array.
+// Releases the GIL. Every call into tessera needs this, because it may wait for a thread that takes
+// the GIL to release a borrowed array.
 class WithoutGil {
  public:
   WithoutGil();
@@ -81,11 +82,12 @@ auto Wrapped(Result (*function)(Arguments...)) {
 
 // Runs `wait` on a thread of its own, so that Ctrl-C can end the caller's wait for it.
 void WaitInterruptibly(std::function<absl::Status()> wait);
-// Until the tensor has its value, or has failed.
+// Waits until the tensor has its value or has failed. Ctrl-C interrupts the wait.
 void AwaitValue(const Tensor& tensor);
 
-// A scope or a tape, which must end on the thread where it began. Python may end one elsewhere, as
-// when a generator is collected. It then ends before its own thread's next call.
+// A scope or a tape, which must end on the thread where it began. Python may end one on another
+// thread, as when a generator is garbage-collected. The end is then deferred until the owning
+// thread's next call into tessera.
 class ThreadBound {
  public:
   // `end` is called once: after End, or else as the thread exits.

@@ -1,4 +1,4 @@
-// Contexts, their settings, and scopes. Plain structs cross as dicts.
+// Contexts, their settings, and scopes. Plain structs are passed to and from Python as dicts.
 #include <dlfcn.h>
 
 #include "tessera/embed/python/binding/calls.h"
@@ -104,8 +104,8 @@ nb::dict ToPython(const TfConfig& config) {
   return fields;
 }
 
-// NVML loads the driver when it lists the cards, so this comes before a context is made. If it is
-// too late even so, a guest's scope will say that.
+// Must be called before a context is made, because NVML loads the real driver when it lists the
+// cards. If the driver is loaded already, the error is reported when a guest scope is opened.
 void EnableGuestsWhereThereIsADriver() {
   if (dlopen("libnvidia-ml.so.1", RTLD_LAZY) != nullptr) GuestScope::Enable().IgnoreError();
 }
@@ -124,7 +124,7 @@ std::shared_ptr<Scope> Open(const ContextHandle& self, Arguments... arguments) {
 }
 
 template <typename Scope>
-ThreadBound* Bound(std::shared_ptr<Scope> scope) {
+ThreadBound* BindToThread(std::shared_ptr<Scope> scope) {
   return new ThreadBound([scope = std::move(scope)]() mutable { scope.reset(); });
 }
 
@@ -234,13 +234,14 @@ void BindRunning(nb::class_<ContextHandle>& type) {
             const auto scope =
                 name ? Open<DeviceScope>(self, *name) : Open<DeviceScope>(self, std::nullopt);
             std::string merged = Checked(scope->name());
-            return nb::make_tuple(nb::cast(Bound(scope), nb::rv_policy::take_ownership), merged);
+            return nb::make_tuple(nb::cast(BindToThread(scope), nb::rv_policy::take_ownership),
+                                  merged);
           },
           nb::arg().none())
       .def("enter_guest", [](const ContextHandle& self, Name name) {
         const auto scope = Open<GuestScope>(self, name);
         Checked(scope->status());
-        return Bound(scope);
+        return BindToThread(scope);
       });
 }
 

@@ -1,4 +1,4 @@
-// DLPack's capsules, of version 1 and of before. tessera/dlpack.py has the protocol around them.
+// DLPack capsules, both versioned and legacy. tessera/dlpack.py implements the protocol on top.
 #include <dlpack/dlpack.h>
 
 #include "tessera/embed/python/binding/calls.h"
@@ -21,7 +21,7 @@ nb::object NewCapsule(Managed* managed) {
   }));
 }
 
-// One kind of managed tensor as the other.
+// Wraps a versioned managed tensor as a legacy one, or the reverse.
 template <typename To, typename From>
 std::unique_ptr<To> Adapted(From* from) {
   auto to = std::make_unique<To>();
@@ -36,7 +36,8 @@ std::unique_ptr<To> Adapted(From* from) {
 }
 
 DLManagedTensorVersioned* Export(const Tensor& tensor, const DlpackOptions& options) {
-  // An export waits for a collective's peers, though not for a kernel, so AwaitValue is too much.
+  // ToDlpack waits for a collective's peers, so a trial export does that wait where Ctrl-C can
+  // interrupt it. AwaitValue would also wait for kernels, which an export does not need.
   if (!tensor.IsReady()) {
     WaitInterruptibly([tensor] {
       const absl::StatusOr<DLManagedTensorVersioned*> trial = ToDlpack(tensor, {});
@@ -55,7 +56,7 @@ nb::object ToCapsule(const Tensor& tensor, uintptr_t stream, bool versioned, boo
   return versioned ? NewCapsule(managed) : NewCapsule(Adapted<DLManagedTensor>(managed).release());
 }
 
-// If it fails, the capsule is still unused.
+// On failure, the capsule remains unused and still owns its tensor.
 Tensor FromCapsule(const ContextHandle& handle, std::string_view device, nb::handle given) {
   PyObject* const capsule = given.ptr();
   const auto import = [&](DLManagedTensorVersioned* managed) {

@@ -7,7 +7,8 @@
 namespace tessera::python {
 namespace {
 
-// A tensor, a variable or a number, as it stands. Anything else becomes a tensor like `beside`.
+// Tensors and numbers are used as they are, and a variable is read. Anything else is converted to a
+// tensor with the dtype and device of `beside`.
 Operand ToOperand(nb::handle value, nb::handle beside) {
   if (nb::isinstance<Tensor>(value)) return *nb::inst_ptr<Tensor>(value);
   if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;

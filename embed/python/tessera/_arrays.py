@@ -103,28 +103,28 @@ def squeeze(input: TensorLike, axis: Any = None, name: Any = None) -> Tensor:
 
 
 def transpose(a: TensorLike, perm: Any = None, name: Any = None) -> Tensor:
-    """By default it reverses the axes."""
+    """Permutes the axes. By default, reverses them."""
     x = convert_to_tensor(a)
     return _native.transpose(x, integers(builtins.range(x.ndim)[::-1] if perm is None else perm))
 
 
 def broadcast_to(input: TensorLike, shape: Any, name: Any = None) -> Tensor:
-    """By NumPy's rule."""
+    """Broadcasts to `shape`, by NumPy's rule."""
     return _native.broadcast_to(convert_to_tensor(input), integers(shape))
 
 
 def slice(input_: TensorLike, begin: Any, size: Any, name: Any = None) -> Tensor:
-    """A size of -1 takes the rest of its axis."""
+    """The block of `size` that starts at `begin`. A size of -1 takes the rest of its axis."""
     return _native.slice(convert_to_tensor(input_), integers(begin), integers(size))
 
 
 def reverse(tensor: TensorLike, axis: Any, name: Any = None) -> Tensor:
-    """Along each of some axes."""
+    """Reverses the order of the elements along each of the given axes."""
     return _native.reverse(convert_to_tensor(tensor), integers(axis))
 
 
 def tile(input: TensorLike, multiples: Any, name: Any = None) -> Tensor:
-    """Repeats it along each axis."""
+    """Repeats the tensor `multiples[i]` times along each axis i."""
     return _native.tile(convert_to_tensor(input), integers(multiples))
 
 
@@ -142,19 +142,19 @@ def pad(
 
 
 def concat(values: Sequence[TensorLike], axis: int, name: Any = None) -> Tensor:
-    """Joins them along an axis that they have."""
+    """Joins the tensors along an existing axis."""
     return _native.concat(operands(values), axis)
 
 
 def stack(values: Sequence[TensorLike], axis: int = 0, name: Any = None) -> Tensor:
-    """Joins them along a new axis."""
+    """Joins the tensors along a new axis."""
     return _native.stack(operands(values), axis)
 
 
 def split(
     value: TensorLike, num_or_size_splits: Any, axis: int = 0, name: Any = None
 ) -> list[Tensor]:
-    """Into equal parts, or into parts of the given sizes, of which one may be -1."""
+    """Splits into equal parts, or into parts of the given sizes, of which one may be -1."""
     x = convert_to_tensor(value)
     length = x.shape[axis]
     if isinstance(num_or_size_splits, int):
@@ -195,12 +195,12 @@ def _scatter(op: str, tensor: TensorLike, indices: TensorLike, updates: TensorLi
 def tensor_scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike
 ) -> Tensor:
-    """With `updates` at the places that `gather_nd` would read."""
+    """A copy of `tensor` with `updates` at the places that `gather_nd` would read."""
     return _scatter("TensorScatterUpdate", tensor, indices, updates)
 
 
 def tensor_scatter_nd_add(tensor: TensorLike, indices: TensorLike, updates: TensorLike) -> Tensor:
-    """With `updates` added at the places that `gather_nd` would read."""
+    """A copy of `tensor` with `updates` added at the places that `gather_nd` would read."""
     return _scatter("TensorScatterAdd", tensor, indices, updates)
 
 

@@ -50,7 +50,7 @@ class GradientTape:
         return self._tape
 
     def watch(self, tensor: Any) -> None:
-        """A tensor or a variable, or any nest of them."""
+        """Records the ops on a tensor or a variable, or on any nest of them."""
         for source in self._sources(tensor)[0]:
             self._entered().watch(source)
 
@@ -68,7 +68,7 @@ class GradientTape:
     def gradient(
         self, target: TensorLike, sources: Any, output_gradients: TensorLike = None
     ) -> Any:
-        """Of the sum of the tensor `target`, nested as `sources` is. It is None where nothing flows."""
+        """The gradients of sum(`target`), nested like `sources`, with None where unconnected."""
         if isinstance(target, (list, tuple, dict)):
             raise TypeError("There are several targets. Add them up while the tape records.")
         if self._is_spent:
@@ -89,7 +89,7 @@ def _is_argument(value: Any) -> bool:
 
 
 class Function(Generic[_P, _R]):
-    """What `function` makes."""
+    """A traced function, as `function` returns it."""
 
     def __init__(self, body: Callable[_P, _R], max_traces: int) -> None:
         functools.update_wrapper(self, body)
@@ -98,7 +98,7 @@ class Function(Generic[_P, _R]):
         self._max_traces = max_traces
         self._lock = threading.Lock()
         self._numbers = itertools.count()
-        # For each structure of arguments: its number, and those of the results that it has given.
+        # Maps each structure of arguments to its number and to the result structures seen for it.
         self._known: dict[Any, tuple[int, list[Structure]]] = {}
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -159,9 +159,9 @@ def function(*, max_traces: int = 16) -> Callable[[Callable[_P, _R]], Function[_
 def function(func: Any = None, *, max_traces: int = 16) -> Any:
     """Traces a function once for each signature, and from then on replays its ops.
 
-    Tensors and arrays among the arguments count by their dtype, shape and device, and numbers and
-    strings by their value. Another object counts by its identity, so a change within it goes unseen.
-    Python's own side effects happen only while it is traced, and the body cannot read a tensor's
+    The signature has the dtype, shape and device of each tensor or array argument, and the value of
+    each number or string. Any other object is compared by identity, so a change inside it causes no
+    new trace. Python side effects happen only during tracing, and the body cannot read a tensor's
     value. A call that fails changes no variable.
     """
     if func is None:

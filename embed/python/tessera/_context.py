@@ -34,7 +34,7 @@ _default: "Context | None" = None
 
 
 class Scopes:
-    """What one object has entered and not yet left. Several threads may be within it at once."""
+    """The open `with` blocks of one context manager, which several threads may use at once."""
 
     def __init__(self) -> None:
         self._open: list[tuple[int, Any]] = []
@@ -54,8 +54,9 @@ class Scopes:
 class Context:
     """A machine's devices, and how they are split.
 
-    Within `with context:`, this thread's calls use it in place of the default one. It lives while
-    anything refers to it. Its tensors can still be read afterwards, but ops on them fail.
+    Within `with context:`, this thread's calls use this context instead of the default one. A
+    context lives while anything refers to it. After it is destroyed, its tensors can still be read,
+    but ops on them fail.
 
     Args:
         config: its settings. Without one, `tessera.config` can set them.
@@ -100,7 +101,7 @@ class Context:
 
 
 def current_context() -> Context:
-    """The innermost that this thread has entered, or else the default one."""
+    """The innermost context that this thread has entered, or else the default one."""
     global _default
     if _entered.contexts:
         return _entered.contexts[-1]
@@ -114,13 +115,13 @@ def native() -> _native.Context:
     return current_context()._native
 
 
-def _forget_the_default() -> None:
+def _reset_default_after_fork() -> None:
     """A child cannot use its parent's devices, so it gets a default context of its own."""
     global _default, _default_lock
     _default, _default_lock = None, threading.Lock()
 
 
-os.register_at_fork(after_in_child=_forget_the_default)
+os.register_at_fork(after_in_child=_reset_default_after_fork)
 
 
 class DeviceSpec(NamedTuple):
@@ -154,7 +155,7 @@ class DeviceSpec(NamedTuple):
 
 
 def device_name(device: Any) -> str:
-    """Of a name, a label, a spec, or a physical or logical device."""
+    """The name of a device that is given as a name, a label, a spec, or a device object."""
     if isinstance(device, DeviceSpec):
         return device.to_string()
     name = getattr(device, "name", device)

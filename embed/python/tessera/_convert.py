@@ -1,4 +1,4 @@
-"""Between tensors and the values of Python and NumPy, which is imported on first use."""
+"""Converts between tensors and Python or NumPy values. NumPy is imported on first use."""
 
 import operator
 from typing import Any
@@ -97,7 +97,7 @@ def convert_to_tensor(value: TensorLike, dtype: DTypeLike = None, name: Any = No
 
 
 def beside(value: TensorLike, other: Any, dtype: DType | None = None) -> Tensor:
-    """A constant goes to the device of `other`, so that no other slice pays for it."""
+    """Converts `value`, placing a constant on `other`'s device so no other slice is charged."""
     if _holds_tensors(value) or not isinstance(other, (Tensor, _native.Variable)):
         return convert_to_tensor(value)
     with device(other._device):

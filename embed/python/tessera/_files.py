@@ -14,7 +14,7 @@ Path = str | os.PathLike[str]
 
 
 class ValueInfo(NamedTuple):
-    """A dynamic axis is its name, or None. The shape is None if not even its rank is declared."""
+    """A model input or output. A dynamic axis is its name or None; an unranked shape is None."""
 
     name: str
     dtype: DType
@@ -64,7 +64,7 @@ class OnnxModel:
 
 
 def load_safetensors(path: Path, device: Any = None) -> dict[str, Tensor]:
-    """A file, or the .json index of several, straight into a device: by default the current one."""
+    """Loads a file, or a .json index of several, onto a device: by default the current one."""
     place = current_device() if device is None else device_name(device)
     return _native.load_safetensors(native(), os.fspath(path), place)
 
@@ -72,7 +72,7 @@ def load_safetensors(path: Path, device: Any = None) -> dict[str, Tensor]:
 def save_safetensors(
     tensors: Mapping[str, TensorLike], path: Path, metadata: Mapping[str, str] | None = None
 ) -> None:
-    """The file is replaced whole or not at all."""
+    """Saves the tensors. The file is replaced atomically."""
     values = {name: convert_to_tensor(value) for name, value in tensors.items()}
     _native.save_safetensors(values, os.fspath(path), dict(metadata or {}))
 

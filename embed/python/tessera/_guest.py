@@ -11,7 +11,7 @@ from typing import Any
 from tessera import config
 from tessera._context import current_context, native
 
-_ESCAPED = (
+_AFFINITY_WARNING = (
     "A library has moved this thread off the slice's cores, as LLVM's and Intel's OpenMP do."
     " For those, set KMP_AFFINITY=disabled before importing it."
 )
@@ -27,14 +27,14 @@ def _on_cores(cores: list[int]) -> Iterator[None]:
         yield
         with contextlib.suppress(ProcessLookupError):
             if not os.sched_getaffinity(thread) <= set(cores):
-                warnings.warn(_ESCAPED, RuntimeWarning, stacklevel=2)
+                warnings.warn(_AFFINITY_WARNING, RuntimeWarning, stacklevel=2)
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(thread, before)
 
 
 def _stream_of(library: Any, name: str) -> Any:
-    """Both libraries keep freed blocks for each stream, so a slice's own keeps its blocks apart."""
+    """A stream for this slice. PyTorch and CuPy cache blocks per stream, so slices stay apart."""
     state = current_context()._state
     key = (library.__name__, name)
     if key not in state:

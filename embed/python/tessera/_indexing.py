@@ -27,7 +27,7 @@ def _indices(index: Any, x: Tensor) -> Tensor:
 
 
 def _are_apart(key: tuple[Any, ...]) -> bool:
-    """Whether a slice lies between the array and an integer. NumPy then puts the array's axes first."""
+    """Whether a slice separates the array from an integer, so NumPy puts its axes first."""
     places = [
         place
         for place, index in enumerate(key)

@@ -7,7 +7,7 @@ Structure = tuple[Any, ...]
 
 
 def flatten(value: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> Structure:
-    """Appends the leaves. The structure holds all else, and is equal for values that are alike."""
+    """Appends the leaves to `leaves`, and returns everything else as a hashable structure."""
     if is_leaf(value):
         leaves.append(value)
         return ("leaf",)
@@ -44,11 +44,11 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
 
 
 class _Static:
-    """A value that counts by its type and its hash, or if it has none, by its identity."""
+    """Wraps a value to compare by type and value, or by identity if it is unhashable."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        # 0.0 equals -0.0, and NaN equals nothing.
+        # Compare floats by their hex form, because 0.0 == -0.0 and NaN != NaN.
         content = value.hex() if isinstance(value, float) else value
         if isinstance(value, set):
             content = frozenset(value)

@@ -63,17 +63,17 @@ class Variable(_native.Variable):
         return self
 
     def assign_add(self, delta: TensorLike) -> Self:
-        """It works in place unless a snapshot is still held."""
+        """Adds `delta`, in place unless a snapshot is still held."""
         self._assign_add(delta)
         return self
 
     def assign_sub(self, delta: TensorLike) -> Self:
-        """It works in place unless a snapshot is still held."""
+        """Subtracts `delta`, in place unless a snapshot is still held."""
         self._assign_sub(delta)
         return self
 
     def assign_slice(self, begin: TensorLike, value: TensorLike) -> Self:
-        """Writes part of it, from the corner `begin`, which is read on the device."""
+        """Overwrites the block that starts at the index `begin`, which is read on the device."""
         self._assign_slice(beside(begin, self), operand(value, self))
         return self
 
@@ -189,7 +189,7 @@ _SHARED: dict[str, Any] = {
     "__matmul__": math.matmul,
     "__rmatmul__": lambda self, other: math.matmul(other, self),
 }
-_OF_TENSORS: dict[str, Any] = {
+_TENSOR_ONLY: dict[str, Any] = {
     "wait": _wait,
     "__dlpack__": dlpack._export,
     "__dlpack_device__": dlpack._device_of,
@@ -199,7 +199,7 @@ _OF_TENSORS: dict[str, Any] = {
 }
 for _name, _member in _SHARED.items():
     setattr(_native.Variable, _name, _member)
-for _name, _member in (_SHARED | _OF_TENSORS).items():
+for _name, _member in (_SHARED | _TENSOR_ONLY).items():
     setattr(Tensor, _name, _member)
 for _name, _member in {"__eq__": _dtype_equals, "__hash__": lambda self: hash(self.name)}.items():
     setattr(DType, _name, _member)

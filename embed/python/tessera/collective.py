@@ -13,7 +13,7 @@ from tessera._convert import DTypeLike, TensorLike, constant, convert_to_tensor,
 from tessera._native import Keys, Tensor
 
 
-def _reducing(merge_op: str, final_op: str) -> tuple[int, bool]:
+def _reduction_args(merge_op: str, final_op: str) -> tuple[int, bool]:
     merge_ops = ["Add", "Mul", "Max", "Min"]
     if merge_op not in merge_ops or final_op not in ("Id", "Div"):
         raise ValueError(
@@ -35,7 +35,7 @@ def all_reduce(
 ) -> Tensor:
     """Merges in rank order, so every member gets the same bits."""
     keys = Keys(group_size, group_key, instance_key, communication_hint, timeout)
-    return _native.all_reduce(convert_to_tensor(t), keys, *_reducing(merge_op, final_op))
+    return _native.all_reduce(convert_to_tensor(t), keys, *_reduction_args(merge_op, final_op))
 
 
 def reduce_scatter(
@@ -50,7 +50,7 @@ def reduce_scatter(
 ) -> Tensor:
     """As `all_reduce`, but each member gets only its equal part of the first axis."""
     keys = Keys(group_size, group_key, instance_key, communication_hint, timeout)
-    return _native.reduce_scatter(convert_to_tensor(t), keys, *_reducing(merge_op, final_op))
+    return _native.reduce_scatter(convert_to_tensor(t), keys, *_reduction_args(merge_op, final_op))
 
 
 def all_gather(
@@ -106,7 +106,7 @@ def broadcast_recv(
     communication_hint: str = "auto",
     timeout: float = 0,
 ) -> Tensor:
-    """What the member that calls `broadcast_send` gives."""
+    """Receives the tensor of the member that calls `broadcast_send`."""
     keys = Keys(group_size, group_key, instance_key, communication_hint, timeout)
     return _native.broadcast(constant(0, dtype, shape), False, keys)
 

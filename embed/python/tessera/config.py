@@ -22,7 +22,7 @@ class LogicalDevice(NamedTuple):
 
 
 class LogicalDeviceConfiguration(NamedTuple):
-    """One slice of a physical device. A size is a number of MiB, or text such as "2GiB" or "25%"."""
+    """One slice of a physical device. A size is in MiB, or is text such as "2GiB" or "25%"."""
 
     memory_limit: float | str | None = None
     experimental_priority: int | None = None
@@ -34,7 +34,7 @@ class LogicalDeviceConfiguration(NamedTuple):
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    """Visible or not. This starts nothing."""
+    """All physical devices, visible or not. This does not initialize the context."""
     devices = native().physical_devices(device_type, False)
     return [PhysicalDevice(device["name"], device["device_type"]) for device in devices]
 
@@ -47,7 +47,7 @@ def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
 
 @_setting()
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
-    """Hides all others, or all others of one type. It takes a device or a list."""
+    """Hides all devices, or all of `device_type`, except `devices`: one device or a list."""
     listed = [devices] if isinstance(devices, (PhysicalDevice, str)) else devices
     native().set_visible_devices([device_name(device) for device in listed], device_type)
 
@@ -67,7 +67,7 @@ def get_device_details(device: Any) -> dict[str, Any]:
         native().physical_devices(None, False) if is_physical else native().logical_devices(None)
     )
     if not is_physical:
-        native().memory_info(name)  # It says what is wrong with a name that no device has.
+        native().memory_info(name)  # Raises a helpful error if no device has that name.
         scope, name = native().enter_device(name)
         scope.end()
     for details in known:
@@ -78,7 +78,7 @@ def get_device_details(device: Any) -> dict[str, Any]:
 
 @_setting()
 def get_memory_growth(device: Any) -> bool | None:
-    """None if it has never been set."""
+    """The GPU's memory growth setting, or None if it has never been set."""
     if device_name(device).upper().endswith("CPU:0"):
         raise KeyError("Memory growth does not apply to a CPU. Name a GPU.")
     return native().memory_growth(device_name(device))
@@ -97,7 +97,7 @@ def set_memory_growth(device: Any, enable: bool) -> None:
 
 @_setting()
 def get_logical_device_configuration(device: Any) -> list[LogicalDeviceConfiguration] | None:
-    """None if the device is not split."""
+    """The device's slices, or None if it is not split."""
     slices = native().slices(device_name(device))
     return None if slices is None else [LogicalDeviceConfiguration(**each) for each in slices]
 
@@ -116,7 +116,7 @@ def get_soft_device_placement() -> bool:
 
 
 def set_soft_device_placement(enabled: bool) -> None:
-    """It may change at any time."""
+    """Turns soft placement on or off. This is allowed at any time."""
     native().soft_placement = bool(enabled)
 
 
@@ -137,7 +137,7 @@ def get_log_device_placement() -> bool:
 
 
 def set_log_device_placement(enabled: bool) -> None:
-    """It may change at any time."""
+    """Turns the logging of each op's device on or off. This is allowed at any time."""
     native().log_placement = bool(enabled)
 
 
@@ -148,7 +148,7 @@ def get_intra_op_parallelism_threads() -> int:
 
 @_setting()
 def set_intra_op_parallelism_threads(num_threads: int) -> None:
-    """Before the context runs."""
+    """Sets the threads of one CPU op. Call this before the context is initialized."""
     native().intra_op_threads = num_threads
 
 
@@ -159,7 +159,7 @@ def get_inter_op_parallelism_threads() -> int:
 
 @_setting()
 def set_inter_op_parallelism_threads(num_threads: int) -> None:
-    """Before the context runs."""
+    """Sets the threads for deferred CPU ops. Call this before the context is initialized."""
     native().inter_op_threads = num_threads
 
 
@@ -228,6 +228,6 @@ def get_device_stats(device: Any) -> dict[str, float]:
 VirtualDeviceConfiguration = LogicalDeviceConfiguration
 get_virtual_device_configuration = get_logical_device_configuration
 set_virtual_device_configuration = set_logical_device_configuration
-# TensorFlow keeps some of these functions in two modules of those names.
+# TensorFlow has some of these functions in tf.config.experimental and tf.config.threading.
 experimental: Any = sys.modules[__name__]
 threading: Any = sys.modules[__name__]

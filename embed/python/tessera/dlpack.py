@@ -22,7 +22,7 @@ def _copy(tensor: Tensor) -> Tensor:
 
 
 def _device_of(self: Tensor) -> tuple[int, int]:
-    """An emulated GPU's memory is the host's."""
+    """The tensor's DLPack device. An emulated GPU's memory is reported as the host's."""
     if "/device:CPU:" in self._device:
         return _CPU
     try:
@@ -40,7 +40,7 @@ def _export(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    """A capsule. Unless it holds a copy, the consumer must not write to it."""
+    """Exports a capsule. The consumer must not write to it unless it holds a copy."""
     place = _device_of(self)
     wanted = place if dl_device is None else (int(dl_device[0]), dl_device[1])
     is_shared = wanted == place != _PLUGIN
@@ -61,7 +61,7 @@ def _export(
 
 
 def to_dlpack(tensor: Tensor) -> Any:
-    """A capsule in the form from before DLPack 1."""
+    """Exports a legacy capsule, in the format from before DLPack 1."""
     return _export(tensor)
 
 
@@ -76,7 +76,7 @@ def _capsule_of(x: Any) -> Any:
 
 
 def _share(x: Any, wanted: str | None) -> tuple[Tensor, bool]:
-    """The array on the first device that can reach its memory, and whether that is the wanted."""
+    """Imports `x` on the first device that can reach it, and tells whether that is `wanted`."""
     capsule = _capsule_of(x)
     names = [device["name"] for device in native().logical_devices(None)]
     reason = ""
@@ -86,7 +86,7 @@ def _share(x: Any, wanted: str | None) -> tuple[Tensor, bool]:
         except errors.UnknownDeviceError:
             raise
         except errors.InvalidArgumentError as error:
-            # That it is somewhere else is the least useful reason.
+            # Prefer any other error to "it is on another device", which is the least useful.
             if not reason or "it is on" in reason:
                 reason = error.message
     raise BufferError(reason)

@@ -106,7 +106,7 @@ _BY_CODE = {error.error_code: error for error in OpError.__subclasses__()}
 
 
 class UnknownDeviceError(InvalidArgumentError, RuntimeError, ValueError):
-    """No device has that name. TensorFlow raises one of three types for it, so this is all three."""
+    """No device has that name. TensorFlow raises one of three types, so this is all three."""
 
 
 def _from_status(code: int, text: bytes) -> OpError:
@@ -119,7 +119,7 @@ def _from_status(code: int, text: bytes) -> OpError:
 
 @contextlib.contextmanager
 def _as_configuration() -> Iterator[None]:
-    """TensorFlow's functions for settings raise Python's own types."""
+    """Raises ValueError and RuntimeError instead, as TensorFlow's config functions do."""
     try:
         yield
     except UnknownDeviceError:

@@ -1,4 +1,4 @@
-"""For Lightning, which importing this module imports."""
+"""Callbacks for Lightning. Importing this module imports Lightning."""
 
 import importlib
 from typing import Any

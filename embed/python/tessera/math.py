@@ -131,7 +131,7 @@ reduce_any = _reduction(
 
 
 def cast(x: TensorLike, dtype: DTypeLike, name: Any = None) -> Tensor:
-    """To another dtype. A floating number is rounded toward zero."""
+    """Converts to another dtype. A float that becomes an integer is rounded toward zero."""
     return _native.cast(convert_to_tensor(x), as_dtype(dtype))
 
 
@@ -166,13 +166,13 @@ def matmul(
     transpose_b: bool = False,
     name: Any = None,
 ) -> Tensor:
-    """Of matrices, or of stacks of them whose leading axes broadcast."""
+    """The product of matrices, or of stacks of matrices whose leading axes broadcast."""
     first, second = operands([a, b])
     return _native.matmul(first, second, transpose_a, transpose_b)
 
 
 def einsum(equation: str, *inputs: TensorLike) -> Tensor:
-    """In NumPy's notation."""
+    """An Einstein summation, in NumPy's notation."""
     return _native.execute("Einsum", operands(inputs), {"equation": equation})[0]
 
 

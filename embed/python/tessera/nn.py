@@ -21,7 +21,7 @@ def _run(op: str, inputs: list[TensorLike], **attrs: Any) -> Tensor:
 
 
 def gelu(features: TensorLike, approximate: bool = False) -> Tensor:
-    """With erf, or with the approximation by tanh."""
+    """GELU, computed with erf, or with the tanh approximation if `approximate`."""
     return _run("GeluTanh" if approximate else "Gelu", [features])
 
 
@@ -40,12 +40,12 @@ def _along(op: str, logits: TensorLike, axis: int | None) -> Tensor:
 
 
 def softmax(logits: TensorLike, axis: int | None = None) -> Tensor:
-    """By default along the last axis."""
+    """The softmax, by default along the last axis."""
     return _along("Softmax", logits, axis)
 
 
 def log_softmax(logits: TensorLike, axis: int | None = None) -> Tensor:
-    """By default along the last axis."""
+    """The logarithm of the softmax, by default along the last axis."""
     return _along("LogSoftmax", logits, axis)
 
 
@@ -68,7 +68,7 @@ def _for_each_axis(given: Any, data_format: str) -> list[int]:
     return [1, *numbers, 1] if data_format == "NHWC" else [1, 1, *numbers]
 
 
-def _sliding(strides: Any, padding: Any, data_format: str) -> dict[str, Any]:
+def _window_attrs(strides: Any, padding: Any, data_format: str) -> dict[str, Any]:
     attrs = {"strides": _for_each_axis(strides, data_format), "data_format": data_format}
     if isinstance(padding, str):
         return attrs | {"padding": padding}
@@ -85,7 +85,7 @@ def conv2d(
     dilations: Any = 1,
 ) -> Tensor:
     """`filters` is [height, width, in, out]. `padding` is SAME, VALID, or a pair for each axis."""
-    attrs = _sliding(strides, padding, data_format)
+    attrs = _window_attrs(strides, padding, data_format)
     return _run(
         "Conv2D", [input, filters], dilations=_for_each_axis(dilations, data_format), **attrs
     )
@@ -95,7 +95,7 @@ def max_pool2d(
     input: TensorLike, ksize: Any, strides: Any, padding: Any, data_format: str = "NHWC"
 ) -> Tensor:
     """The largest element of each window."""
-    attrs = _sliding(strides, padding, data_format)
+    attrs = _window_attrs(strides, padding, data_format)
     return _run("MaxPool", [input], ksize=_for_each_axis(ksize, data_format), **attrs)
 
 
@@ -103,19 +103,19 @@ def avg_pool2d(
     input: TensorLike, ksize: Any, strides: Any, padding: Any, data_format: str = "NHWC"
 ) -> Tensor:
     """The mean of each window, without the padding."""
-    attrs = _sliding(strides, padding, data_format)
+    attrs = _window_attrs(strides, padding, data_format)
     return _run("AvgPool", [input], ksize=_for_each_axis(ksize, data_format), **attrs)
 
 
 def layer_norm(
     x: TensorLike, scale: TensorLike, offset: TensorLike, epsilon: float = 1e-5
 ) -> Tensor:
-    """Along the last axis."""
+    """Layer normalization along the last axis."""
     return _run("LayerNorm", [x, scale, offset], epsilon=float(epsilon))
 
 
 def rms_norm(x: TensorLike, scale: TensorLike, epsilon: float = 1e-6) -> Tensor:
-    """Along the last axis."""
+    """RMS normalization along the last axis."""
     return _run("RmsNorm", [x, scale], epsilon=float(epsilon))
 
 
@@ -129,10 +129,11 @@ def attention(
     key_length: TensorLike = None,
     scale: float | None = None,
 ) -> Tensor:
-    """Of [batch, heads, sequence, width], in memory that is linear in the sequence.
+    """Attention over [batch, heads, sequence, width], using memory linear in the sequence length.
 
-    The queries are the last of the keys. A mask is true where a key is seen, or is added to the
-    scores. `key_length` says how much of a cache is in use.
+    The queries align with the last positions of the keys. A boolean mask is true where a key is
+    attended to; any other mask is added to the scores. `key_length` says how much of a key-value
+    cache is in use.
     """
     inputs = operands([query, key, value])
     inputs += [beside(extra, inputs[0]) for extra in (mask, key_length) if extra is not None]

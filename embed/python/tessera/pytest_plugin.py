@@ -1,4 +1,4 @@
-"""pytest finds this by itself."""
+"""A pytest plug-in, which pytest discovers automatically."""
 
 import importlib
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _pytest: Any = importlib.import_module("pytest")
 
 
 def _tessera_context(request: Any) -> Iterator[Context]:
-    """A fresh current context with two emulated GPUs of 16 GiB, or those of an indirect parameter."""
+    """A fresh current context with two emulated 16 GiB GPUs, or those of an indirect parameter."""
     with Context(emulated_gpus=getattr(request, "param", ["16GiB", "16GiB"])) as context:
         yield context
 

@@ -42,7 +42,7 @@ def set_seed(seed: int) -> None:
 
 
 def _generator() -> Generator:
-    """Each device has its own, so that no slice pays for another's numbers."""
+    """The current device's generator. Each has its own, so no slice is charged for another's."""
     state = current_context()._state
     seed, generators = state.setdefault("random", (int.from_bytes(os.urandom(8)), {}))
     name = current_device()
