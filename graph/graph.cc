@@ -64,7 +64,7 @@ std::vector<ValueId> Graph::StorageOwners() const {
   return owners;
 }
 
-std::vector<ValueId> Graph::ValuesThatLeave() const {
+std::vector<ValueId> Graph::LiveOutValues() const {
   std::vector<ValueId> leaving = outputs;
   for (const State& state : states) {
     if (state.is_written()) leaving.push_back(state.after);

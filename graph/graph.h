@@ -18,7 +18,7 @@ inline constexpr ValueId kNoValue = -1;
 // of one node.
 struct Value {
   bool is_constant() const { return !constant.is_null(); }
-  // Without its data.
+  // The value's shape and dtype as a view, with a null data pointer.
   TensorView view() const;
 
   DType dtype = DType::kFloat32;
@@ -28,20 +28,21 @@ struct Value {
 };
 
 struct Node {
-  // Whether it is the built-in op of that name.
+  // Whether the node runs the built-in op of that name, rather than an app's op of the same name.
   bool Is(std::string_view name) const { return op->traits != nullptr && op->name == name; }
-  // Its output is in the storage of its first input.
+  // Whether the node's output shares the storage of its first input.
   bool is_view() const { return TraitsOf(*op).execution == Execution::kView; }
-  // It needs no other device.
+  // Whether the node runs without another device, unlike a transfer or a collective.
   bool is_local() const { return is_view() || TraitsOf(*op).execution == Execution::kKernel; }
 
   const OpDef* op = nullptr;
   std::shared_ptr<const Params> params{};
   ValueIds inputs{};
-  ValueIds outputs{};  // At least one. They are on the device that runs the op.
+  ValueIds outputs{};  // Never empty. The outputs are on the device that runs the op.
 };
 
-// A tensor that outlives a run, such as a variable's value.
+// A tensor that outlives a run, such as a variable's value. `before` is its value when the run
+// starts. `after` is its new value, or kNoValue if the graph only reads it.
 struct State {
   bool is_written() const { return after != kNoValue; }
 
@@ -56,9 +57,9 @@ struct Graph {
   bool MayFail(const Node& node) const;
   // For each value, the one that owns its storage: itself, unless it is a view.
   std::vector<ValueId> StorageOwners() const;
-  // The outputs, and the new values of the states.
-  std::vector<ValueId> ValuesThatLeave() const;
-  // The constants that are no host scalars.
+  // The values that are needed after a run: the outputs, and the new values of written states.
+  std::vector<ValueId> LiveOutValues() const;
+  // The constants in device memory, which excludes host scalars.
   std::vector<const Tensor*> DeviceConstants() const;
   // A line for each input, constant, state, node and result.
   std::string ToString() const;
@@ -70,7 +71,8 @@ struct Graph {
   std::vector<State> states;
 };
 
-// While the result lives, its copies of its constants count as cached. See CountCachedCopy.
+// Moves the graph to the heap. While it lives, its references to constant tensors are counted as
+// held by a cache, so a trace can still tell when the app has released one. See CountCachedCopy.
 std::shared_ptr<const Graph> KeepInCache(Graph graph);
 
 // The views of some values, in the form that a kernel's checks take.

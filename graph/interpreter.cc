@@ -17,7 +17,7 @@ std::vector<int> LastUses(const Graph& graph) {
   for (int now = 0; now < end; ++now) {
     for (const ValueId id : graph.nodes[now].inputs) last_uses[id] = now;
   }
-  for (const ValueId id : graph.ValuesThatLeave()) last_uses[id] = end;
+  for (const ValueId id : graph.LiveOutValues()) last_uses[id] = end;
   return last_uses;
 }
 
@@ -59,7 +59,7 @@ Interpretation Interpret(const Graph& graph, absl::Span<const Tensor> inputs,
     }
   }
 
-  for (const ValueId id : graph.ValuesThatLeave()) watch(tensors[id]);
+  for (const ValueId id : graph.LiveOutValues()) watch(tensors[id]);
   for (const ValueId id : graph.outputs) result.outputs.push_back(tensors[id]);
   for (const State& state : graph.states) {
     result.new_states.push_back(state.is_written() ? tensors[state.after] : Tensor());

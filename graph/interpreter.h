@@ -1,4 +1,5 @@
-// Runs a graph as ordinary ops. That serves every graph and every input, and tapes see each op.
+// Runs a graph as ordinary ops. This works for every graph and every input, and gradient tapes see
+// each op.
 #pragma once
 
 #include <memory>
@@ -11,15 +12,15 @@ namespace tessera::internal {
 
 struct Interpretation {
   std::vector<Tensor> outputs;
-  // One for each state. It is null if the state is only read.
+  // One entry for each state, which is null if the state is only read.
   std::vector<Tensor> new_states;
-  // The first that any op has met so far.
+  // The first failure that any op has reported so far.
   std::shared_ptr<Failure> failure;
-  // What any op may yet report.
+  // The errors that ops which are still running may report later.
   LateErrorWatch late_errors;
 };
 
-// It changes none of the tensors that it is given.
+// Modifies neither `inputs` nor `states`. The caller decides whether to commit `new_states`.
 Interpretation Interpret(const Graph& graph, absl::Span<const Tensor> inputs,
                          absl::Span<Tensor* const> states);
 

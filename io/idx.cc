@@ -20,7 +20,7 @@ absl::Status Damaged(const Parts&... parts) {
   return internal::Error(absl::StatusCode::kDataLoss, parts..., ". Download it again.");
 }
 
-// It grows with the data that has come, so a lying header costs no memory.
+// The buffer grows as data arrives, so a header that overstates the size costs no memory.
 absl::StatusOr<std::vector<uint8_t>> ReadUpTo(gzFile file, size_t count) {
   std::vector<uint8_t> bytes;
   for (size_t got = 1; got > 0 && bytes.size() < count;) {

@@ -19,8 +19,8 @@ struct StoredTensor {
   DType dtype() const { return type->dtype; }
 
   const StoredType* type = nullptr;
-  Shape shape{};       // As it is loaded.
-  uint64_t begin = 0;  // From the start of its file.
+  Shape shape{};       // The shape after loading; see StoredType::is_complex.
+  uint64_t begin = 0;  // A byte offset from the start of the tensor's file.
   uint64_t end = 0;
   size_t shard = 0;
 };

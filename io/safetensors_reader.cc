@@ -28,7 +28,7 @@ absl::Status Unreadable(const std::error_code& error) {
                ". Give the path of a safetensors file, or of the index of its shards.");
 }
 
-// Each tensor's shard.
+// Reads an index file, and returns the name of each tensor's shard.
 absl::StatusOr<std::map<std::string, std::string>> ReadWeightMap(const std::string& path) {
   const absl::StatusOr<std::string> bytes = ReadFile(path, kLargestHeader);
   if (!bytes.ok()) return bytes.status();
@@ -97,7 +97,7 @@ absl::StatusOr<uint64_t> SafetensorsReader::OpenShard(size_t index) {
   Shard& shard = shards_[index];
   file_.close();
   open_shard_ = index;
-  // Opening a pipe would wait for its writer.
+  // file_size comes first because it fails for a pipe, where open would wait for a writer.
   std::error_code error;
   const uint64_t bytes = fs::file_size(shard.path, error);
   if (error) return Unreadable(error);

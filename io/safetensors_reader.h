@@ -12,7 +12,8 @@
 namespace tessera::internal {
 
 // Reads one tensor at a time, straight into a device, from a safetensors file or from the shards
-// that an index names. It is not thread-safe. Its errors name a shard, but not `path` itself.
+// that an index names. Not thread-safe. Errors name the shard but not `path`, which the caller
+// should add.
 class SafetensorsReader {
  public:
   // A path that ends in .json is an index. Every header is read and checked here.
@@ -20,14 +21,14 @@ class SafetensorsReader {
 
   const std::map<std::string, StoredTensor>& tensors() const { return header_.tensors; }
   const std::map<std::string, std::string>& metadata() const { return header_.metadata; }
-  // Null if there is none of that name.
+  // Returns null if there is no tensor of that name.
   const StoredTensor* Find(const std::string& name) const;
-  // Empty if there is none.
+  // Returns "" if the metadata has no such key.
   std::string MetadataOf(const std::string& key) const;
 
   // `name` must be among tensors().
   absl::StatusOr<Tensor> Read(const std::string& name, Device& device);
-  // Of its bytes in the file.
+  // The CRC-32C of the tensor's bytes as they are stored in the file.
   absl::StatusOr<absl::crc32c_t> Checksum(const std::string& name);
 
  private:
@@ -39,7 +40,8 @@ class SafetensorsReader {
 
   absl::Status ReadIndex(const std::string& path);
   absl::StatusOr<SafetensorsHeader> AddShard(Shard shard);
-  // Only one is open at a time, because a model may have hundreds. Gives its size.
+  // Opens a shard and returns its size. Only one shard is open at a time, because a model may have
+  // hundreds.
   absl::StatusOr<uint64_t> OpenShard(size_t index);
   // Calls `take(bytes, first element, count)` for each piece of a tensor's data.
   absl::Status ReadInPieces(

@@ -9,14 +9,14 @@
 namespace tessera::internal {
 
 struct StoredType {
-  // Converts `count` elements. It returns false if one does not fit.
+  // Converts `count` elements. Returns false if one does not fit in `dtype`.
   using Convert = bool (*)(const char* from, int64_t count, void* to);
 
   std::string_view name;
-  int bits;  // Of one element in the file.
+  int bits;  // The size of one element in the file.
   DType dtype;
   Convert convert = nullptr;  // Null if the bytes are those of `dtype` already.
-  // It is loaded with a last axis of two: the real and the imaginary part.
+  // A complex tensor is loaded with an extra last axis of two: the real and the imaginary part.
   bool is_complex = false;
 };
 

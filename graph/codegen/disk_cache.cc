@@ -64,7 +64,7 @@ void DiskCache::Trim() const {
   std::error_code error;
   for (fs::directory_iterator each(folder_, error), end; !error && each != end;
        each.increment(error)) {
-    // The drafts that killed processes have left count too.
+    // This also matches the temporary files that killed processes have left behind.
     if (!absl::StrContains(each->path().filename().string(), kEntrySuffix)) continue;
     std::error_code is_gone;
     const uintmax_t bytes = each->file_size(is_gone);

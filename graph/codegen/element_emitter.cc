@@ -67,8 +67,8 @@ void ElementEmitter::Provide(ValueId id, const Index& first, int64_t count,
   }
 }
 
-// It loads the widest aligned pack that surely holds the element. Its neighbours then find that
-// load done.
+// Loads the widest aligned pack that is certain to contain the element. Statements removes
+// duplicate loads, so neighbouring elements share this one.
 std::string ElementEmitter::LoadElement(ValueId id, const Index& at) {
   const TensorView view = kernel_.value(id).view();
   if (view.is_host_scalar) return kernel_.Input(id);
@@ -96,12 +96,13 @@ std::string ElementEmitter::Compute(const Node& node, ValueId id, const Index& a
   if (const auto movement = MovementOf(graph, node, id)) {
     return Element(node.inputs[0], code_.Offset(movement->walk, at) + movement->start);
   }
-  if (const auto form = RowFormOf(graph, node)) return OverRow(node, *form, at);
-  return node.Is("MaxPool") ? Pooled(node, at) : Joined(node, at);
+  if (const auto form = RowFormOf(graph, node)) return EmitRowOp(node, *form, at);
+  return node.Is("MaxPool") ? EmitMaxPool(node, at) : EmitConcat(node, at);
 }
 
-// It computes an element of every part, at a position that is wrapped into that part, and chooses.
-std::string ElementEmitter::Joined(const Node& node, const Index& at) {
+// For ConcatV2 and Pack. To avoid branches, this computes an element of every input that the
+// position may fall in, with the position wrapped into that input's range, and selects one.
+std::string ElementEmitter::EmitConcat(const Node& node, const Index& at) {
   const Shape& whole = kernel_.value(node.outputs[0]).shape;
   const int64_t rows = whole.Product(0, AxisFromStart(AttrOf<int64_t>(node, "axis"), whole.rank()));
   const auto [row, column] = code_.Divide(at, whole.num_elements() / rows);
@@ -123,7 +124,7 @@ std::string ElementEmitter::Joined(const Node& node, const Index& at) {
   return chosen;
 }
 
-std::string ElementEmitter::Pooled(const Node& node, const Index& at) {
+std::string ElementEmitter::EmitMaxPool(const Node& node, const Index& at) {
   const Window& window = node.params->As<PoolParams>()->window;
   int64_t stride = window.channels_last != 0 ? window.in_channels : 1;
   auto [rest, channel] = code_.Divide(at, stride);
@@ -144,7 +145,7 @@ std::string ElementEmitter::Pooled(const Node& node, const Index& at) {
       ReductionText(node, 1, PackOf(node.inputs[0], taps), absl::StrCat(taps.size()), 1));
 }
 
-std::string ElementEmitter::OverRow(const Node& node, const RowForm& form, const Index& at) {
+std::string ElementEmitter::EmitRowOp(const Node& node, const RowForm& form, const Index& at) {
   const ValueId x = node.inputs[0];
   const auto positions = [&](const Index& row, const std::vector<Index>& columns) {
     std::vector<Index> all;
@@ -207,10 +208,10 @@ std::string ElementEmitter::Address(ValueId id, const Index& at) {
                  movement ? code_.Offset(movement->walk, at) + movement->start : at);
 }
 
-ValueId ElementEmitter::Viewed(ValueId id) const {
+ValueId ElementEmitter::ViewSourceOf(ValueId id) const {
   const auto made = group_.computed.find(id);
   const bool is_view = made != group_.computed.end() && made->second->is_view();
-  return is_view ? Viewed(made->second->inputs[0]) : id;
+  return is_view ? ViewSourceOf(made->second->inputs[0]) : id;
 }
 
 void ElementEmitter::StoreOutputs(const Index& first, int64_t count, const std::string& condition) {

@@ -1,5 +1,6 @@
-// It goes through the graph backwards. By the time that it reaches a value, it knows every group
-// that reads it, and how. The value then joins such a group, or becomes the output of a new one.
+// The search visits the graph backwards, so when it reaches a value it already knows every group
+// that reads the value, and how. The value then joins one of those groups, or becomes the output of
+// a new one.
 #include "tessera/graph/codegen/fusion_groups.h"
 
 #include <algorithm>
@@ -11,16 +12,18 @@
 namespace tessera::internal {
 namespace {
 
-// These bound a kernel's registers, its arguments and the time to compile it.
+// These limits bound a kernel's registers, its arguments and its compile time.
 constexpr int64_t kMostEvaluations = 400;
 constexpr int kMostReads = 200;
 constexpr int64_t kLongestRow = 16384;
 constexpr size_t kMostJoinedParts = 4;
 // A kernel with up to this many elements takes as long as its launch, whatever it computes.
 constexpr int64_t kTinyKernel = 1 << 16;
-// Beyond this, a thread's loads must be adjacent to its neighbours'.
+// Above this many elements, a row op is fused only if its rows are contiguous, so that its loads
+// coalesce.
 constexpr int64_t kMostScattered = 1 << 20;
 
+// How a node can take part in a generated kernel. A kSingleOp node keeps its eager kernel.
 enum class Role {
   kSingleOp,
   kView,
@@ -33,14 +36,14 @@ enum class Role {
   kUpdate
 };
 
-// How a group goes through a value.
+// The pattern in which a group reads a value.
 struct Access {
   enum class Kind {
     kInOrder,   // At the group's own position.
-    kByRow,     // At that position over `row_length`.
+    kByRow,     // At the group's position divided by `row_length`.
     kAnywhere,  // At `copies` other positions, for each of its own.
-    kPacks,     // It needs the addresses of eight elements at a time.
-    kWhole,     // It needs the value in memory.
+    kPacks,     // By address, eight adjacent elements at a time.
+    kWhole,     // As a whole array, which must be in memory.
   };
 
   Access Scattered(int64_t times = 1) const { return {Kind::kAnywhere, 0, copies * times}; }
@@ -52,14 +55,14 @@ struct Access {
 
 struct Candidate {
   FusionGroup group;
-  size_t position = 0;  // Of the node whose place it takes.
+  size_t position = 0;  // The index of the node that the group replaces in the schedule.
   int64_t evaluations = 0;
   int reads = 0;
   bool is_absorbed = false;
 };
 
 struct Reader {
-  Candidate* candidate;  // Null for a node that stays, and for the graph's results.
+  Candidate* candidate;  // Null for an unfused node, and for the graph's results.
   size_t position;
   Access access{};
 };
@@ -71,7 +74,7 @@ class GroupFinder {
         target_(target),
         readers_(graph.values.size()),
         follows_product_(graph.values.size()),
-        stays_(graph.nodes.size()) {}
+        is_unfused_(graph.nodes.size()) {}
 
   std::vector<FusionStep> Run() {
     const std::vector<ValueId> owners = graph_.StorageOwners();
@@ -79,11 +82,11 @@ class GroupFinder {
       roles_.push_back(CanAddress(node, owners) ? RoleOf(node) : Role::kSingleOp);
       follows_product_[node.outputs[0]] = FollowsProduct(node, roles_.back());
     }
-    for (const ValueId id : graph_.ValuesThatLeave()) {
+    for (const ValueId id : graph_.LiveOutValues()) {
       readers_[id].push_back({nullptr, graph_.nodes.size()});
     }
     for (now_ = graph_.nodes.size(); now_-- > 0;) Visit(graph_.nodes[now_]);
-    for (const auto& candidate : candidates_) AbsorbIntoProducts(*candidate);
+    for (const auto& candidate : candidates_) FuseAsPrologue(*candidate);
     return Schedule();
   }
 
@@ -92,7 +95,7 @@ class GroupFinder {
 
   int64_t SizeOf(ValueId id) const { return graph_.values[id].shape.num_elements(); }
 
-  // Generated code counts in `int`, and takes its operands to be aligned.
+  // Generated code indexes with `int`, and assumes that its operands are aligned to 16 bytes.
   bool CanAddress(const Node& node, const std::vector<ValueId>& owners) const {
     const auto suits = [&](ValueId id) {
       const Value& owner = graph_.values[owners[id]];
@@ -103,7 +106,7 @@ class GroupFinder {
     return std::ranges::all_of(node.inputs, suits) && std::ranges::all_of(node.outputs, suits);
   }
 
-  // The single op has a tiled kernel for these.
+  // The eager op has a tiled kernel for large transposes, so those are not fused.
   bool IsLargeTransposition(const Movement& movement) const {
     const Walk& walk = movement.walk;
     return walk.Count() > kTinyKernel && walk.inner() >= 8 && walk.inner_stride(0) > 8;
@@ -113,7 +116,8 @@ class GroupFinder {
     if (!node.Is("MaxPool") || !kFloatingTypes.contains(graph_.values[node.inputs[0]].dtype)) {
       return false;
     }
-    // A tap in the padding can then read the nearest element, which is in the window anyway.
+    // If every window overlaps the image, a tap in the padding can be clamped to the nearest
+    // element, which is in the window anyway.
     const auto touches_image = [](const WindowAxis& axis) {
       return axis.dilation == 1 && axis.before < axis.taps &&
              axis.At(axis.output - 1, 0) < axis.input;
@@ -178,7 +182,7 @@ class GroupFinder {
   }
 
   void Keep(const Node& node) {
-    stays_[now_] = true;
+    is_unfused_[now_] = true;
     for (const ValueId id : node.inputs) readers_[id].push_back({nullptr, now_});
   }
 
@@ -196,7 +200,7 @@ class GroupFinder {
            candidate->evaluations + reader.access.copies * evaluations <= kMostEvaluations;
   }
 
-  // Whether it has nothing so far that decides the form of its kernel.
+  // Whether the group has no op yet that dictates the form of its kernel.
   static bool IsPlain(const FusionGroup& group) {
     return group.product == nullptr && group.attention == nullptr && group.updates.empty() &&
            group.row_length == 0;
@@ -240,21 +244,21 @@ class GroupFinder {
       if (reader.candidate != nullptr) {
         Join(reader, node.outputs[0], node, 0);
         Read(*reader.candidate, node.inputs[0], reader.access);
-      } else if (!stays_[now_]) {
+      } else if (!is_unfused_[now_]) {
         Keep(node);
       }
     }
   }
 
-  // It costs nothing, so each reader that can has its own copy.
+  // A movement is only index arithmetic, so it is duplicated into each reader that can fuse it.
   void VisitMovement(const Node& node, ValueId id) {
     const bool keeps_packs = MovementOf(graph_, node, id).value().KeepsPacks();
-    const auto can_take_it = [&](const Reader& reader) {
+    const auto can_fuse = [&](const Reader& reader) {
       const Access::Kind kind = reader.access.kind;
       return HasRoom(reader) && kind != kWhole && (kind != kPacks || keeps_packs);
     };
     std::vector<Reader> takers;
-    std::ranges::copy_if(readers_[id], std::back_inserter(takers), can_take_it);
+    std::ranges::copy_if(readers_[id], std::back_inserter(takers), can_fuse);
     if (takers.size() < readers_[id].size()) takers.push_back(NewGroup(id, SizeOf(id)));
     for (const Reader& taker : takers) {
       Join(taker, id, node);
@@ -271,7 +275,8 @@ class GroupFinder {
     return access.copies <= 8 && (evaluated <= kTinyKernel || evaluated <= SizeOf(id));
   }
 
-  // Of a value with several readers: the first to run, if that can also write it for the others.
+  // For a value with several readers: returns the reader that runs first, if it can compute the
+  // value and also store it for the others.
   const Reader* FirstReaderThatCanWrite(ValueId id) const {
     const std::vector<Reader>& readers = readers_[id];
     const auto first = std::ranges::min_element(readers, {}, &Reader::position);
@@ -289,7 +294,8 @@ class GroupFinder {
           follows_product_[id] ? only->access.kind == kInOrder : IsCheapFor(*only, id);
       if (joins) return *only;
     } else if (const Reader* first = FirstReaderThatCanWrite(id)) {
-      // A group over rows has no room for the product.
+      // A value that follows a product joins only a plain group, since a group with row ops could
+      // not take the product as well.
       if (!follows_product_[id] || IsPlain(first->candidate->group)) {
         first->candidate->group.outputs.push_back(id);
         return *first;
@@ -313,7 +319,7 @@ class GroupFinder {
     }
   }
 
-  // Each element comes from a few elements of the inputs.
+  // For an op that computes each element from a few elements of its inputs.
   void VisitWindow(const Node& node) {
     const ValueId id = node.outputs[0];
     int64_t taps = 1;
@@ -326,21 +332,22 @@ class GroupFinder {
                                       only->access.kind == kInOrder));
     const Reader reader = joins ? *only : NewGroup(id, SizeOf(id));
     Join(reader, id, node, taps);
-    // Such a kernel's registers are taken, so it gets no product or row op.
+    // A window uses up the kernel's registers. This penalty keeps products and row ops out.
     if (taps > 1) reader.candidate->evaluations += kLongestWindow;
     for (const ValueId input : node.inputs) {
       Read(*reader.candidate, input, reader.access.Scattered(taps));
     }
   }
 
-  // A thread of a row holds up to 32 elements of each value.
+  // In a row kernel, each thread holds up to 32 elements of each value, so only a group with few
+  // evaluations can take a row op.
   bool CanTakeRowOp(const Reader& reader, const RowForm& form) const {
     const FusionGroup& group = reader.candidate->group;
-    const bool has_its_rows = (IsPlain(group) || group.row_length == form.length) &&
-                              group.size == form.rows * form.length &&
-                              reader.candidate->evaluations < kLongestWindow;
+    const bool has_same_rows = (IsPlain(group) || group.row_length == form.length) &&
+                               group.size == form.rows * form.length &&
+                               reader.candidate->evaluations < kLongestWindow;
     const Access& access = reader.access;
-    return has_its_rows && form.is_contiguous &&
+    return has_same_rows && form.is_contiguous &&
            (form.reduces ? access.kind == kByRow && access.row_length == form.length
                          : access.kind == kInOrder);
   }
@@ -371,7 +378,8 @@ class GroupFinder {
     for (const ValueId input : node.inputs) Read(*reader.candidate, input, {kWhole});
   }
 
-  // Whether all that the group does is to put the heads of the value side by side.
+  // Whether the group consists of one Transpose of the value that keeps the last axis, such as the
+  // one that puts an attention's heads side by side.
   bool OnlyMovesHeads(const Reader& reader, ValueId id) const {
     const FusionGroup& group = reader.candidate->group;
     if (!IsPlain(group) || group.computed.size() != 1) return false;
@@ -405,8 +413,9 @@ class GroupFinder {
     Read(*reader.candidate, node.inputs[2], {kWhole});
   }
 
-  // Whether the reader is a product of a few rows, which reads the value as those and for no more.
-  bool TakesAsItsRows(const Reader& reader, const FusionGroup& rows) const {
+  // Whether the reader is a few-rows product that uses the output of `rows` as its first operand,
+  // and for nothing else.
+  bool CanUseAsPrologue(const Reader& reader, const FusionGroup& rows) const {
     if (reader.candidate == nullptr || reader.candidate->group.product == nullptr) return false;
     const FusionGroup& group = reader.candidate->group;
     const auto is_the_value = [&](ValueId id) {
@@ -423,22 +432,25 @@ class GroupFinder {
            !is_the_value(group.product->inputs[1]) && reader.candidate->reads < kMostReads / 2;
   }
 
-  // Every block of such a product can normalize a few rows in less time than a launch takes.
-  void AbsorbIntoProducts(Candidate& candidate) {
+  // Makes a group of row ops the prologue of the few-rows products that read it. Each block then
+  // repeats the work, but normalizing a few rows takes less time than another launch.
+  void FuseAsPrologue(Candidate& candidate) {
     const FusionGroup& rows = candidate.group;
     if (rows.row_length == 0 || rows.outputs.size() > 1 || SizeOf(rows.outputs[0]) != rows.size ||
         rows.row_length > 8192) {
       return;
     }
     const std::vector<Reader>& readers = readers_[rows.outputs[0]];
-    const auto takes_it = [&](const Reader& reader) { return TakesAsItsRows(reader, rows); };
-    if (!std::ranges::all_of(readers, takes_it)) return;
+    const auto can_use_prologue = [&](const Reader& reader) {
+      return CanUseAsPrologue(reader, rows);
+    };
+    if (!std::ranges::all_of(readers, can_use_prologue)) return;
     const auto prologue = std::make_shared<const FusionGroup>(rows);
     for (const Reader& reader : readers) reader.candidate->group.prologue = prologue;
     candidate.is_absorbed = true;
   }
 
-  // The keys and the values of a cache are written by one kernel.
+  // Merges two adjacent updates of equal size, so that one kernel writes a cache's keys and values.
   bool TryToMergeUpdates(FusionGroup& earlier, const Candidate& later) const {
     const auto is_later = [&](const Reader& reader) { return reader.candidate == &later; };
     if (earlier.updates.size() != 1 || later.group.updates.empty() ||
@@ -456,7 +468,7 @@ class GroupFinder {
     std::vector<FusionStep> steps;
     auto next = candidates_.rbegin();
     for (size_t position = 0; position < graph_.nodes.size(); ++position) {
-      if (stays_[position]) steps.push_back({&graph_.nodes[position]});
+      if (is_unfused_[position]) steps.push_back({&graph_.nodes[position]});
       for (; next != candidates_.rend() && (*next)->position == position; ++next) {
         const Candidate& candidate = **next;
         FusionGroup* last = steps.empty() ? nullptr : steps.back().group.get();
@@ -473,7 +485,7 @@ class GroupFinder {
   std::vector<Role> roles_;                             // For each node.
   std::vector<std::vector<Reader>> readers_;            // For each value.
   std::vector<bool> follows_product_;                   // For each value.
-  std::vector<bool> stays_;                             // For each node.
+  std::vector<bool> is_unfused_;                        // For each node.
   std::vector<std::unique_ptr<Candidate>> candidates_;  // From the last to the first.
   size_t now_ = 0;
 };

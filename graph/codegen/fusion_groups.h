@@ -10,33 +10,34 @@
 namespace tessera::internal {
 
 struct FusionGroup {
-  // What it writes to memory. Unless the group has `updates`, each of them has `size` elements, or
-  // one for each row.
+  // The values that the kernel writes to memory. Unless the group has `updates`, each has either
+  // `size` elements or one element for each row.
   ValueIds outputs;
-  // The values that it computes, with their nodes. It loads all others.
+  // The values that the kernel computes, with their nodes. All other values are loaded.
   std::map<ValueId, const Node*> computed;
-  // The positions that its threads go through.
+  // The number of positions that the kernel's threads iterate over.
   int64_t size = 0;
 
   // At most one of these four is set.
   const Node* product = nullptr;  // The rest of the group is its epilogue.
   const Node* attention = nullptr;
   std::vector<const Node*> updates;  // UpdateSlice nodes, each of `size` elements.
-  int64_t row_length = 0;            // It has ops over rows of this length.
+  int64_t row_length = 0;            // If not 0, the group has ops over rows of this length.
 
-  // For a product of a few rows: a group over rows that makes its first operand.
+  // For a few-rows product: a group of row ops that computes the product's first operand.
   std::shared_ptr<const FusionGroup> prologue;
-  // Whether it reads each operand of its output's size at the position that it writes.
+  // Whether each operand with `size` elements is read only at the position that is being written.
+  // If so, the kernel can work in place.
   bool reads_in_order = true;
 };
 
-// Each is a node that stays as it is, or a group.
+// Either a node that stays unfused, or a group.
 struct FusionStep {
   const Node* node = nullptr;
   std::shared_ptr<FusionGroup> group{};
 };
 
-// In an order in which they can run. They refer to the graph's nodes.
+// Returns the steps in an order in which they can run. They point into `graph.nodes`.
 std::vector<FusionStep> FindFusionGroups(const Graph& graph, CardTarget target);
 
 }  // namespace tessera::internal

@@ -1,4 +1,5 @@
-// The kernels are in device/attention.cuh. This tells them where their operands' elements lie.
+// The attention kernels are in device/attention.cuh. This file generates the lambdas through which
+// they reach their operands.
 #include <algorithm>
 #include <bit>
 
@@ -14,7 +15,7 @@
 namespace tessera::internal {
 namespace {
 
-// Its functions use the kernel's variables `entry`, of the batch, and `head`.
+// The generated lambdas use the kernel's variables `entry` (the index in the batch) and `head`.
 class AttentionWriter {
  public:
   AttentionWriter(const Generation& generation, const FusionGroup& group)
@@ -37,7 +38,7 @@ class AttentionWriter {
                         SizeText(params_.query_offset), params_.hidden_rows_are_nan);
     const bool has_one_query =
         ChooseAttentionKernel(dtype, queries_, values_) == AttentionKind::kOneQuery;
-    // A braced list is evaluated in order, which keeps the operands' slots the same everywhere.
+    // A braced list is evaluated in order, so the operands get the same slots with every compiler.
     const std::string functions =
         absl::StrJoin({Length(), has_one_query ? QueryPack() : AddressOf(0), AddressOf(1),
                        AddressOf(2), Masked(), ResultAddress()},
@@ -80,7 +81,7 @@ class AttentionWriter {
     return absl::StrCat("[&](", parameters, ") {\n", emitter.Text(), "  return ", result, ";\n}");
   }
 
-  // Several query heads in a row may share a key head.
+  // Consecutive query heads may share a key head (grouped-query attention).
   Index PositionIn(int input, const Index& row, Statements& code) const {
     const Shape shape = ShapeOf(input);
     const Index head = code.Divide(head_, queries_[1] / shape[1]).first;
@@ -102,7 +103,7 @@ class AttentionWriter {
     return Function("int pack", emitter, pack);
   }
 
-  // A length that was out of range has been reported, and is -1.
+  // An earlier op has reported any length that was out of range, and replaced it by -1.
   std::string Length() {
     ElementEmitter emitter(kernel_, group_);
     std::string length = SizeText(values_[2]);

@@ -9,11 +9,12 @@
 namespace tessera::internal {
 namespace {
 
-std::vector<bool> SteadyValues(const Graph& graph) {
-  std::vector<bool> is_steady(graph.values.size());
-  for (size_t id = 0; id < is_steady.size(); ++id) is_steady[id] = graph.values[id].is_constant();
-  for (const State& state : graph.states) is_steady[state.before] = !state.is_written();
-  return is_steady;
+std::vector<bool> ReadOnlyValues(const Graph& graph) {
+  std::vector<bool> is_read_only(graph.values.size());
+  for (size_t id = 0; id < is_read_only.size(); ++id)
+    is_read_only[id] = graph.values[id].is_constant();
+  for (const State& state : graph.states) is_read_only[state.before] = !state.is_written();
+  return is_read_only;
 }
 
 std::vector<Node> Generate(const Generation& generation, const FusionGroup& group) {
@@ -26,13 +27,13 @@ std::vector<Node> Generate(const Generation& generation, const FusionGroup& grou
 }  // namespace
 
 Graph GenerateKernels(Graph graph, CardTarget target) {
-  const std::vector<bool> is_steady = SteadyValues(graph);
+  const std::vector<bool> is_read_only = ReadOnlyValues(graph);
   std::vector<Node> nodes;
   for (const FusionStep& step : FindFusionGroups(graph, target)) {
     if (step.node != nullptr) {
       nodes.push_back(*step.node);
     } else {
-      std::ranges::move(Generate({graph, is_steady, target}, *step.group),
+      std::ranges::move(Generate({graph, is_read_only, target}, *step.group),
                         std::back_inserter(nodes));
     }
   }
@@ -46,7 +47,8 @@ absl::Status LoadGeneratedKernels(Graph& graph, Device& device, CardTarget targe
     if (const GeneratedKernel* kernel = GeneratedKernelOf(node)) kernels.push_back(*kernel);
   }
   if (kernels.empty()) return absl::OkStatus();
-  // Earlier calls may still be writing what this graph only reads.
+  // The first kernel must not start early: earlier work on the stream may still be writing values
+  // that are read-only within this graph.
   kernels[0].starts_early = false;
   const bool has_tiles = std::ranges::any_of(
       kernels, [](const GeneratedKernel& kernel) { return kernel.tile.has_value(); });

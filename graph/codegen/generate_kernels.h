@@ -4,7 +4,7 @@
 
 namespace tessera::internal {
 
-// The pass that puts generated kernels in the place of all the nodes that they can compute.
+// The pass that replaces nodes with generated kernels wherever it can.
 Graph GenerateKernels(Graph graph, CardTarget target);
 
 // Compiles those kernels and loads them, after which the graph can run.

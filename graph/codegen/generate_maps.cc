@@ -1,4 +1,4 @@
-// Kernels without a product in them.
+// Generators for elementwise kernels, row kernels and slice updates.
 #include <bit>
 
 #include "absl/strings/substitute.h"
@@ -21,20 +21,21 @@ $2)",
 Node GenerateMap(const Generation& generation, const FusionGroup& group) {
   KernelWriter kernel = generation.NewKernel(group.outputs);
   ElementEmitter emitter(kernel, group);
-  // A small kernel is over sooner, and compiles sooner, with one element for each thread.
+  // A small kernel runs and compiles faster with one element for each thread.
   const bool is_small = group.size <= int64_t{512} * generation.target.sm_count;
   const int64_t width = is_small ? 1 : PackWidthFor(generation.graph, group, group.size);
   emitter.StoreOutputs(Index::Variable("item", group.size / width) * width, width);
   const auto [body, shape] = ForEachItem(group.size / width, emitter.Text(), generation.target);
   return kernel.Finish(group, body, shape,
-                       group.reads_in_order ? Overwrites::kAnyOfItsShape : Overwrites::kNone);
+                       group.reads_in_order ? Overwrites::kAnyInputOfSameShape : Overwrites::kNone);
 }
 
 Node GenerateRows(const Generation& generation, const FusionGroup& group) {
   const int64_t length = group.row_length;
   const int64_t rows = group.size / length;
   const int64_t width = PackWidthFor(generation.graph, group, length);
-  // Few rows are done soonest by many threads, and many rows by few, which meet less often.
+  // With few rows, many threads per row finish soonest. With many rows, fewer threads per row are
+  // faster, because they synchronize less.
   const int64_t held =
       rows > int64_t{4} * generation.target.sm_count ? 32 : std::max<int64_t>(width, 4);
   const auto wanted = static_cast<int>(std::bit_ceil<uint64_t>(CeilDivide(length, held)));
@@ -68,8 +69,8 @@ Node GenerateUpdates(const Generation& generation, const FusionGroup& group) {
   ElementEmitter emitter(kernel, group);
   Statements& code = emitter.code();
   for (const Node* update : group.updates)
-    kernel.AddLeadingInput(emitter.Viewed(update->inputs[0]));
-  // See OpTraits::skips_after_fault. A record starts with the number that says so.
+    kernel.AddLeadingInput(emitter.ViewSourceOf(update->inputs[0]));
+  // See OpTraits::skips_after_fault. The first field of a fault record is nonzero after a fault.
   const std::string has_failed = code.Load(
       "arguments.slots[kFaultSlot] != 0 && *arguments.At<const int64_t>(kFaultSlot) != 0");
   const Index item = Index::Variable("item", group.size);
@@ -84,7 +85,7 @@ Node GenerateUpdates(const Generation& generation, const FusionGroup& group) {
                                  element));
   }
   const auto [body, shape] = ForEachItem(group.size, emitter.Text(), generation.target);
-  return kernel.Finish(group, body, shape, Overwrites::kItsOwn);
+  return kernel.Finish(group, body, shape, Overwrites::kCorrespondingInput);
 }
 
 }  // namespace tessera::internal

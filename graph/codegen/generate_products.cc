@@ -1,5 +1,5 @@
-// Kernels around a product. Their loops are in device/, and this chooses their shapes and writes
-// their prologues and epilogues.
+// Generators for matrix products and convolutions. The main loops are in device/; this file chooses
+// their launch shapes and writes their prologues and epilogues.
 #include <algorithm>
 #include <limits>
 
@@ -13,8 +13,8 @@ namespace {
 
 std::string_view BoolText(bool value) { return value ? "true" : "false"; }
 
-// A function of `row` and `column` that loads, and returns one that takes `width` sums. A column
-// counts such packs.
+// Returns the source of a lambda of `row` and `column` that loads the epilogue's operands, and
+// returns a second lambda that takes `width` sums. `column` counts packs of `width`.
 std::string EpilogueOf(KernelWriter& kernel, const FusionGroup& group, const ProductForm& form,
                        int64_t width, std::string_view more_parameters = "") {
   ElementEmitter emitter(kernel, group);
@@ -30,10 +30,11 @@ std::string EpilogueOf(KernelWriter& kernel, const FusionGroup& group, const Pro
 }
 
 ValueId OperandOf(KernelWriter& kernel, const FusionGroup& group, int index) {
-  return ElementEmitter(kernel, group).Viewed(group.product->inputs[index]);
+  return ElementEmitter(kernel, group).ViewSourceOf(group.product->inputs[index]);
 }
 
-// A function that has the block write one row of the first operand to shared memory.
+// Returns the source of a lambda with which the block writes one row of the first operand to shared
+// memory.
 std::string PrologueOf(KernelWriter& kernel, const FusionGroup& group, const ProductForm& form,
                        int threads) {
   const ValueId operand = OperandOf(kernel, group, 0);
@@ -61,11 +62,12 @@ Node GenerateFewRows(const Generation& generation, const FusionGroup& group,
   const auto element = static_cast<int64_t>(SizeOf(form.dtype));
   const int64_t packs_of_lane = CeilDivide(form.depth * element / 16, 32);
   const int64_t chunk = packs_of_lane <= kMostHeld ? packs_of_lane : 8;
-  // As few columns as let one block on each SM hold all the weights.
+  // Give each warp the fewest columns with which one block per SM covers all the weights.
   const int64_t sm_count = generation.target.sm_count;
   const int64_t columns = std::clamp<int64_t>(CeilDivide(form.columns, sm_count * kWarps), 1,
                                               std::min<int64_t>(kMostHeld / chunk, 4));
-  // It takes three blocks on each SM to keep the memory busy. All take equally many turns.
+  // Saturating the memory bandwidth takes three blocks on each SM. The grid is then shrunk so that
+  // all blocks loop about equally often.
   const int blocks_on_sm = form.rows > 1 ? 2 : 3;
   const int64_t needed = CeilDivide(form.columns, columns * kWarps);
   const int64_t blocks = CeilDivide(needed, CeilDivide(needed, blocks_on_sm * sm_count));
@@ -76,7 +78,7 @@ Node GenerateFewRows(const Generation& generation, const FusionGroup& group,
   const std::string prologue = PrologueOf(kernel, group, form, kThreads);
   const std::string body = absl::Substitute(
       "  MultiplyFewRows<$0, $1, $2, $3, $4, $5>($6, $7,\n$8,\n$9);\n", TypeNameOf(form.dtype),
-      form.rows, form.depth, columns, chunk, BoolText(kernel.IsSteady(weights)), address,
+      form.rows, form.depth, columns, chunk, BoolText(kernel.IsReadOnlyValue(weights)), address,
       SizeText(form.columns), prologue, EpilogueOf(kernel, group, form, 1));
   return kernel.Finish(group, body,
                        {blocks, kThreads, form.rows * form.depth * element, blocks_on_sm});
@@ -85,11 +87,12 @@ Node GenerateFewRows(const Generation& generation, const FusionGroup& group,
 Node GenerateSmallProduct(const Generation& generation, const FusionGroup& group,
                           const ProductForm& form) {
   constexpr int kThreads = 256;
-  // Depths that are close share a kernel, since a gradient's depth varies with the batch.
+  // Round the depth up so that similar depths share a kernel: a gradient's depth varies with the
+  // batch size.
   const int64_t step = form.depth <= 16 ? 4 : 16;
   const int64_t most_depth = CeilDivide(form.depth, step) * step;
   const int64_t padded_depth = most_depth + 4;
-  // Tiles grow while there are more than SMs, and while two blocks' operands fit into one SM.
+  // Enlarge the tiles while there are more tiles than SMs, and two blocks' operands fit in one SM.
   int64_t sides[] = {16, 16};
   const auto tiles = [&] {
     return CeilDivide(form.rows, sides[0]) * CeilDivide(form.columns, sides[1]);
@@ -119,12 +122,13 @@ Node GenerateSmallProduct(const Generation& generation, const FusionGroup& group
 struct Tiling {
   int rows = 0;
   int columns = 0;
-  int64_t parts = 1;  // Blocks that share a tile's depth.
+  int64_t parts = 1;  // Split-K: the number of blocks that share a tile's depth.
   int64_t steps_of_block = 0;
   int64_t blocks = 0;
 };
 
-// In cycles, as measured on an H200. The blocks of one SM share its path to the L2 cache.
+// Estimates the time in cycles, from measurements on an H200. The blocks of one SM share its
+// bandwidth to the L2 cache.
 double CostOf(const Tiling& tiling, int sm_count) {
   const auto area = static_cast<double>(tiling.rows * tiling.columns);
   const auto lines = static_cast<double>(tiling.rows + tiling.columns);
@@ -167,7 +171,7 @@ std::string ProblemText(const ProductForm& form, const Tiling& tiling) {
   return text;
 }
 
-// The kernel that adds up the blocks' sums, and runs the epilogue.
+// The second kernel of a split-K product, which adds the partial sums and runs the epilogue.
 Node GenerateSumOfParts(const Generation& generation, const FusionGroup& group, ValueId partial,
                         int64_t parts) {
   constexpr int64_t kWidth = 4;
@@ -194,8 +198,9 @@ std::vector<Node> GenerateTiles(const Generation& generation, const FusionGroup&
   const Tiling tiling = ChooseTiling(form, generation.target.sm_count);
   const bool is_split = tiling.parts > 1;
   const int64_t stage_bytes = int64_t{tiling.rows + tiling.columns} * 128;
-  // Half of an SM's shared memory leaves room for a second block, or for the next kernel. But a
-  // block that is alone for long needs five stages to hide the latency of its copies.
+  // Using half of an SM's shared memory leaves room for a second block, or for the next kernel. But
+  // a long-running block that has its SM to itself needs five stages to hide the latency of its
+  // copies.
   const bool is_alone = tiling.blocks <= generation.target.sm_count && tiling.steps_of_block > 8;
   const int64_t room = std::max<int64_t>(112 << 10, is_alone ? 5 * stage_bytes : 0);
   const int64_t stages = std::min({room / stage_bytes, tiling.steps_of_block, int64_t{12}});
@@ -222,7 +227,7 @@ std::vector<Node> GenerateTiles(const Generation& generation, const FusionGroup&
   const std::string body = absl::Substitute(
       "  Tile<$0, $1, $2, $3, $4>({$5}).Run<$6>(maps,\n$7);\n", TypeNameOf(form.dtype), tiling.rows,
       tiling.columns, stages, is_split ? "float" : TypeNameOf(form.dtype),
-      ProblemText(form, tiling), BoolText(kernel.IsSteady(weights)), epilogue);
+      ProblemText(form, tiling), BoolText(kernel.IsReadOnlyValue(weights)), epilogue);
   const LaunchShape shape = {
       .blocks = tiling.blocks,
       .threads = 2 * tiling.rows + 32,

@@ -27,7 +27,8 @@ absl::Status RunGenerated(const KernelContext& context) {
   return LaunchGenerated(kernel, context, kernel.starts_early);
 }
 
-// Where the memory plan could not give an output the place of its input, that is copied first.
+// The kernel writes only the updated part of each output. If the memory plan did not put an output
+// in its input's storage, the input is copied there first.
 absl::Status RunGeneratedUpdate(const KernelContext& context) {
   const GeneratedKernel& kernel = *context.params->As<GeneratedKernel>();
   bool starts_early = kernel.starts_early;
@@ -39,7 +40,7 @@ absl::Status RunGeneratedUpdate(const KernelContext& context) {
   return LaunchGenerated(kernel, context, starts_early);
 }
 
-// Only a compiled graph holds these, so they need no shape rule. They are in the order of
+// These ops appear only in compiled graphs, so they need no shape rule. kGeneratedOps is indexed by
 // Overwrites.
 constexpr OpTraits kGeneratedTraits = {.takes_host_scalars = true};
 constexpr OpTraits kGeneratedUpdateTraits = {

@@ -1,4 +1,4 @@
-// Each of these writes the kernel of one kind of group.
+// The generators. Each writes the kernel for one kind of fusion group.
 #pragma once
 
 #include <vector>
@@ -8,10 +8,12 @@
 namespace tessera::internal {
 
 struct Generation {
-  KernelWriter NewKernel(ValueIds outputs) const { return {graph, is_steady, std::move(outputs)}; }
+  KernelWriter NewKernel(ValueIds outputs) const {
+    return {graph, is_read_only, std::move(outputs)};
+  }
 
   Graph& graph;  // A generator may add values to it.
-  const std::vector<bool>& is_steady;
+  const std::vector<bool>& is_read_only;
   CardTarget target;
 };
 
@@ -22,7 +24,8 @@ Node GenerateAttention(const Generation& generation, const FusionGroup& group);
 // If blocks share the depth of a tile, a second kernel adds up their sums.
 std::vector<Node> GenerateProduct(const Generation& generation, const FusionGroup& group);
 
-// A kernel in which each thread runs `code` with its own `item`, from 0 to below `count`.
+// Returns the body and launch shape of a kernel in which each thread runs `code` with its own
+// `item` in [0, count).
 std::pair<std::string, LaunchShape> ForEachItem(int64_t count, const std::string& code,
                                                 CardTarget target);
 

@@ -89,7 +89,8 @@ void Statements::Append(const std::string& statement) {
 std::pair<Index, Index> Statements::Divide(const Index& index, int64_t divisor) {
   const auto [whole, rest] = index.Split(divisor);
   if (rest.highest() < divisor) return {whole, rest};
-  // What stays below a common step cannot carry into the quotient, and so keeps its form.
+  // Find the largest `step` that divides the divisor and that the remaining small terms stay below.
+  // Those terms cannot carry into the quotient, so they stay affine in the remainder.
   int64_t step = 1;
   int64_t common = divisor;
   for (const Index::Term& term : rest.terms_) {

@@ -13,12 +13,13 @@ namespace tessera::internal {
 // A number in generated code that may differ between kernels of one family. See KernelFamilies.
 std::string SizeText(int64_t number);
 
-// A constant plus multiples of variables whose ranges are known. Keeping this form through
-// divisions shows which elements of a thread are adjacent, and so can be loaded together.
+// An affine index: a constant plus multiples of variables whose ranges are known. Preserving this
+// form through divisions shows which of a thread's elements are adjacent, and so can be loaded
+// together.
 class Index {
  public:
   Index(int64_t constant = 0) : constant_(constant) {}
-  // An `int` of the generated code, from 0 to below `count`.
+  // An `int` variable of the generated code, in [0, count).
   static Index Variable(std::string name, int64_t count);
 
   friend Index operator+(Index a, const Index& b);
@@ -40,25 +41,26 @@ class Index {
     int64_t factor;
   };
 
-  // Into `high` and `low`, where this is high * step + low, and low starts from 0 to below `step`.
+  // Returns {high, low} such that this index is high * step + low, and the smallest value of `low`
+  // is in [0, step).
   std::pair<Index, Index> Split(int64_t step) const;
 
   std::vector<Term> terms_;
   int64_t constant_;
 };
 
-// Straight-line code in which nothing is computed twice. Its loads, and the positions that those
-// need, come before all arithmetic, so that they are in flight together.
+// Straight-line code in which no expression is computed twice. All loads, and the index arithmetic
+// that they need, come before the other arithmetic, so that the loads are in flight together.
 class Statements {
  public:
-  // Each of these gives the name of a constant.
+  // Load and Compute define a constant for the expression, and return its name.
   std::string Load(const std::string& expression) { return Define(expression, loads_); }
   std::string Compute(const std::string& expression) { return Define(expression, arithmetic_); }
   void Append(const std::string& statement);
 
-  // For an index that is never negative: the quotient and the remainder.
+  // Returns the quotient and the remainder. The index must never be negative.
   std::pair<Index, Index> Divide(const Index& index, int64_t divisor);
-  // Into [0, count).
+  // Clamps the index to [0, count).
   Index Clamp(const Index& index, int64_t count);
   // Where the element at a row-major position of `walk` lies in the walk's first operand.
   Index Offset(const Walk& walk, Index position);

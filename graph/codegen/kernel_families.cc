@@ -12,10 +12,10 @@ namespace tessera::internal {
 namespace {
 
 constexpr int kGraphsWithLiterals = 2;
-// All arguments together may take 4 KiB.
+// A kernel's arguments are limited to 4 KiB in total.
 constexpr size_t kMostSizeArguments = 200;
 
-// A source, taken apart at its sizes. It has one more piece than sizes.
+// A kernel's source, split at each `Size(n)`. There is one more piece than there are sizes.
 struct Skeleton {
   explicit Skeleton(std::string_view source) : pieces(absl::StrSplit(source, "Size(")) {
     for (std::string_view& piece : absl::MakeSpan(pieces).subspan(1)) {

@@ -11,13 +11,13 @@
 
 namespace tessera::internal {
 
-// Kernels whose sources differ only in their sizes are a family. Sizes that are literals make the
-// fastest code, so a family's first graphs get those. From then on the sizes that have varied are
-// arguments, and a sequence that keeps growing needs no more compiling. Both forms give the same
-// bits. It is thread-safe.
+// Kernels whose sources differ only in their sizes form a family. Literal sizes give the fastest
+// code, so the first graphs that use a family keep them. In later graphs, the sizes that have
+// varied become kernel arguments, so a sequence that keeps growing needs no more compiling. Both
+// forms give bit-identical results. Thread-safe.
 class KernelFamilies {
  public:
-  // For the kernels of one graph.
+  // Turns sizes into arguments where that is due. Call it once per graph, with all its kernels.
   void Generalize(absl::Span<GeneratedKernel> kernels);
 
  private:

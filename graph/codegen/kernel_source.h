@@ -17,9 +17,9 @@ struct DeviceHeader {
 // The files of device/, and those of the ops' arithmetic. The build embeds them.
 absl::Span<const DeviceHeader> DeviceHeaders();
 
-// What defines the kernel, for a file that has included device/all.cuh.
+// The kernel's definition, for a file that has already included device/all.cuh.
 std::string DefinitionOf(const GeneratedKernel& kernel);
-// That with all it needs on a card.
+// The complete program for NVRTC: the definition, and all that it needs on a card.
 std::string ProgramOf(const GeneratedKernel& kernel);
 std::string_view FunctionNameOf(const GeneratedKernel& kernel);
 

@@ -9,7 +9,7 @@
 namespace tessera::internal {
 namespace {
 
-// Each kind once, in the order of the graph.
+// The names of the group's ops other than views, without duplicates, in graph order.
 std::vector<std::string_view> OpNamesOf(const FusionGroup& group) {
   std::vector<const Node*> nodes = group.updates;
   for (const FusionGroup* part : {&group, group.prologue.get()}) {
@@ -40,13 +40,14 @@ std::string KernelWriter::Output(ValueId id) const {
                       std::ranges::find(outputs_, id) - outputs_.begin(), ")");
 }
 
-// Large weights push biases and the like out of the cache between one run and the next.
+// Prefetches small read-only inputs such as biases, which large weights evict from the L2 cache
+// between one run and the next.
 std::string KernelWriter::Prefetches() const {
   constexpr size_t kLargest = size_t{64} << 10;
   std::string text;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const TensorView view = value(inputs_[i]).view();
-    if (!IsSteady(inputs_[i]) || view.is_host_scalar || view.bytes() > kLargest) continue;
+    if (!IsReadOnlyValue(inputs_[i]) || view.is_host_scalar || view.bytes() > kLargest) continue;
     absl::StrAppend(&text, "  Prefetch(arguments.At<const char>(", outputs_.size() + i, "), ",
                     SizeText(static_cast<int64_t>(view.bytes())), ");\n");
   }

@@ -13,28 +13,30 @@ struct LaunchShape {
   int64_t blocks;
   int threads;
   int64_t shared_bytes = 0;
-  int blocks_on_sm = 1;  // The compiler leaves the registers for this many.
+  int blocks_on_sm = 1;  // The compiler limits registers so that this many blocks fit on an SM.
   std::optional<TileOperands> tile{};
 };
 
 class KernelWriter {
  public:
-  // `is_steady` says for each value whether no kernel of the graph writes its memory.
-  KernelWriter(const Graph& graph, const std::vector<bool>& is_steady, ValueIds outputs)
-      : graph_(graph), is_steady_(is_steady), outputs_(std::move(outputs)) {}
+  // `is_read_only` says for each value whether no kernel of the graph writes its memory.
+  KernelWriter(const Graph& graph, const std::vector<bool>& is_read_only, ValueIds outputs)
+      : graph_(graph), is_read_only_(is_read_only), outputs_(std::move(outputs)) {}
 
   const Graph& graph() const { return graph_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }
   std::string_view TypeOf(ValueId id) const { return TypeNameOf(value(id).dtype); }
-  bool IsSteady(ValueId id) const { return id < std::ssize(is_steady_) && is_steady_[id]; }
+  bool IsReadOnlyValue(ValueId id) const {
+    return id < std::ssize(is_read_only_) && is_read_only_[id];
+  }
 
   // Expressions for an operand's address or, for a host scalar, its value. An input gets its slot
   // when it is first asked for.
   std::string Input(ValueId id);
   std::string Output(ValueId id) const;
-  // Before any other input: one that the kernel finds by its position, to update it or to describe
-  // it to the copy engine. If it also loads the value, that takes another slot, from which the
-  // memory plan sees that the value must not be overwritten.
+  // Adds an input that is found by its position: one that the kernel updates, or that is described
+  // to TMA. Call this before any call of Input. If the kernel also loads the value, the value gets
+  // a second slot, which tells the memory plan that it must not be overwritten.
   void AddLeadingInput(ValueId id) {
     inputs_.push_back(id);
     ++leading_inputs_;
@@ -49,7 +51,7 @@ class KernelWriter {
   std::string Prefetches() const;
 
   const Graph& graph_;
-  const std::vector<bool>& is_steady_;
+  const std::vector<bool>& is_read_only_;
   const ValueIds outputs_;
   ValueIds inputs_;
   int leading_inputs_ = 0;

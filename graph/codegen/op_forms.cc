@@ -14,7 +14,7 @@
 namespace tessera::internal {
 namespace {
 
-Movement OnLattice(const Shape& whole, const Shape& part, const Ints& begin, const Ints& step) {
+Movement SliceMovement(const Shape& whole, const Shape& part, const Ints& begin, const Ints& step) {
   Movement movement = {BroadcastWalk(part, {})};
   for (int axis = 0; axis < whole.rank(); ++axis) {
     const int64_t stride = whole.Product(axis + 1, whole.rank());
@@ -55,8 +55,9 @@ std::optional<ProductForm> FormOfConvolution(const Node& node, DType dtype) {
       .window = std::ranges::all_of(w.axes, is_pointwise) ? std::nullopt : std::optional(w)};
 }
 
-// The copy engine has few bits for these. A step takes 64 channels of one tap, so few waste most.
-bool SuitsCopyEngine(const Window& window) {
+// TMA's im2col descriptors have only a few bits for strides and offsets. Also, each step loads 64
+// channels of one tap, so with few channels most of it would be wasted.
+bool FitsTmaIm2col(const Window& window) {
   const auto fits = [](const WindowAxis& axis) {
     return axis.stride <= 8 && std::max({axis.extent(), axis.before, std::abs(axis.after)}) <= 100;
   };
@@ -114,16 +115,16 @@ std::optional<Movement> MovementOf(const Graph& graph, const Node& node, ValueId
   if (node.Is("BroadcastTo")) return Broadcasting(from, to);
   if (node.Is("Fill")) return Broadcasting({}, to);
   if (node.Is("Transpose")) return Movement{PermutedWalk(from, AttrOf<Ints>(node, "perm"))};
-  if (node.Is("Slice")) return OnLattice(from, to, AttrOf<Ints>(node, "begin"), {});
+  if (node.Is("Slice")) return SliceMovement(from, to, AttrOf<Ints>(node, "begin"), {});
   if (node.Is("StridedSlice")) {
     const Lattice& lattice = *node.params->As<Lattice>();
-    return OnLattice(from, to, lattice.begin, lattice.step);
+    return SliceMovement(from, to, lattice.begin, lattice.step);
   }
   if (!node.Is("Split")) return std::nullopt;
   const int axis = AxisFromStart(AttrOf<int64_t>(node, "axis"), from.rank());
   Ints begin(from.rank(), 0);
   begin[axis] = (std::ranges::find(node.outputs, output) - node.outputs.begin()) * to[axis];
-  return OnLattice(from, to, begin, {});
+  return SliceMovement(from, to, begin, {});
 }
 
 std::optional<RowForm> RowFormOf(const Graph& graph, const Node& node) {
@@ -160,17 +161,18 @@ ProductForm::Kind ChooseProductKernel(const ProductForm& form, CardTarget target
     return kFewRows;
   }
   if (element == 4) {
-    // A block holds 32 lines at their whole depth. Most cards give it only 99 KiB for that.
+    // A block holds 32 lines of the whole depth in shared memory, of which most cards allow a block
+    // only 99 KiB.
     const int64_t deepest = target.architecture == 90 ? 1024 : 784;
     const bool is_small =
         multiplications <= target.sm_count * int64_t{400'000} && form.depth <= deepest;
     return is_small && !form.window ? kSmall : kLibrary;
   }
-  // The libraries are better at long runs on the tensor cores, where an epilogue matters little.
+  // The libraries are faster for long tensor core products, where fusing an epilogue gains little.
   const bool is_long =
       form.depth >= 1024 && multiplications > target.sm_count * int64_t{50'000'000};
   const bool has_packs = form.channels() % 8 == 0 && form.columns % 8 == 0;
-  const bool suits = is_depth_last && has_packs && (!form.window || SuitsCopyEngine(*form.window));
+  const bool suits = is_depth_last && has_packs && (!form.window || FitsTmaIm2col(*form.window));
   return target.architecture == 90 && suits && !is_long ? kTiles : kLibrary;
 }
 

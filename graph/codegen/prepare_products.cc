@@ -21,8 +21,8 @@ Tensor Arrange(Rewriter& r, const Node& node, CardTarget target) {
   return MatMul(x, MoveAxis(weights, rank - 1, rank - 2), {.transpose_b = true});
 }
 
-// cuBLAS's blocks share their operands, which makes it faster than tessera's tiles at a large
-// product. That is worth less than an activation in the epilogue.
+// cuBLAS's blocks share their operands, which makes it faster than tessera's tiles for a large
+// product. Fusing an activation into the epilogue gains more, though.
 bool IsForLibrary(const ProductForm& form, bool is_activated, CardTarget target) {
   const bool is_large =
       form.rows * form.columns * form.depth > target.sm_count * int64_t{10'000'000};
@@ -30,18 +30,19 @@ bool IsForLibrary(const ProductForm& form, bool is_activated, CardTarget target)
          (form.kind == ProductKind::kTiles && is_large && !is_activated);
 }
 
-// The node that makes the value for one reader, if cuBLAS should add this to it.
-const Node* ProductThatTakes(const Rewriter& r, ValueId id, ValueId addend, bool is_activated,
-                             CardTarget target) {
+// Returns the product that computes `id`, if `id` has one reader and cuBLAS should add `addend` in
+// its epilogue. Otherwise returns null.
+const Node* FindProductForAddend(const Rewriter& r, ValueId id, ValueId addend, bool is_activated,
+                                 CardTarget target) {
   const Shape shape = r.shape(id);
   const bool is_bias = shape.rank() > 1 && r.shape(addend) == Shape{shape[-1]};
   if (!is_bias && r.shape(addend) != shape) return nullptr;
-  if (const Node* biased = r.OnlyMadeFor(id, "MatMulAdd")) {
+  if (const Node* biased = r.SingleUseProducerOf(id, "MatMulAdd")) {
     return !is_bias && r.shape(biased->inputs.back()).rank() == 1 ? biased : nullptr;
   }
-  const Node* product = r.OnlyMadeFor(id, shape.rank() > 2 ? "BatchMatMulV2" : "MatMul");
+  const Node* product = r.SingleUseProducerOf(id, shape.rank() > 2 ? "BatchMatMulV2" : "MatMul");
   const auto form = product != nullptr ? ProductFormOf(r.graph(), *product, target) : std::nullopt;
-  // It has no epilogue for some others.
+  // cuBLAS lacks an epilogue for some of the products that these conditions exclude.
   const bool suits = form && IsForLibrary(*form, is_activated, target) && form->rows > 1 &&
                      kFloatingTypes.contains(form->dtype) && form->dtype != DType::kFloat64 &&
                      form->columns % 8 == 0 && form->depth % 8 == 0 && !form->transpose_a &&
@@ -66,8 +67,8 @@ Graph UseLibraryEpilogues(Graph graph, CardTarget target) {
   return Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) -> Tensor {
     if (!adds(node)) return {};
     for (const int i : {0, 1}) {
-      const Node* product = ProductThatTakes(r, node.inputs[i], node.inputs[1 - i],
-                                             is_activated[node.outputs[0]], target);
+      const Node* product = FindProductForAddend(r, node.inputs[i], node.inputs[1 - i],
+                                                 is_activated[node.outputs[0]], target);
       if (product == nullptr) continue;
       std::vector<Tensor> inputs;
       for (const ValueId id : product->inputs) inputs.push_back(r[id]);

@@ -5,11 +5,11 @@
 
 namespace tessera::internal {
 
-// Transposes constant weights where tessera's own kernels can then take the product.
-// FoldConstants is to follow.
+// Transposes constant weights where that lets one of tessera's own kernels compute the product. Run
+// FoldConstants afterwards, so that each transpose is computed only once.
 Graph ArrangeWeights(Graph graph, CardTarget target);
 
-// Has cuBLAS add the biases and the residuals of the products that it is better at.
+// For the products that cuBLAS runs, moves the addition of biases and residuals into its epilogue.
 Graph UseLibraryEpilogues(Graph graph, CardTarget target);
 
 }  // namespace tessera::internal

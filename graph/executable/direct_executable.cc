@@ -1,5 +1,6 @@
-// The kernels work on the caller's tensors, and write straight into the results. The arena is
-// allocated for each run, so nothing of the slice is held between runs, and runs may overlap.
+// The executable for a synchronous device (a CPU). Kernels read the caller's tensors and write
+// directly into the results. Each run allocates its own arena, so the executable holds none of the
+// slice's memory between runs, and runs may overlap.
 #include <algorithm>
 #include <mutex>
 
@@ -26,7 +27,8 @@ class DirectExecutable final : public Executable {
       return false;
     }
 
-    // All memory comes first, so that nothing can run short once a state has been overwritten.
+    // Allocate everything before the first kernel, so that the run cannot be out of memory after it
+    // has overwritten a state.
     BufferRef arena;
     if (plan_.arena_bytes > 0) {
       TESSERA_ASSIGN_OR_RETURN(arena, device_.TryAllocate(plan_.arena_bytes, kGraphMemoryOwner));
@@ -42,7 +44,7 @@ class DirectExecutable final : public Executable {
     TESSERA_RETURN_IF_ERROR(RunKernels(tensors.Addresses(arena.address())));
     for (const ValueId id : graph_->outputs)
       outputs.push_back(tensors.TensorFor(*graph_, plan_, id));
-    // One state's new value may be another's old one.
+    // Collect all new values before assigning any: one state's new value may be another's old one.
     absl::InlinedVector<std::pair<Tensor*, Tensor>, 8> updates;
     for (size_t i = 0; i < states.size(); ++i) {
       const State& state = graph_->states[i];

@@ -12,7 +12,7 @@ Device* SoleDeviceOf(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!node.is_local() || &graph.DeviceOf(node) != device) return nullptr;
   }
-  for (const ValueId id : graph.ValuesThatLeave()) {
+  for (const ValueId id : graph.LiveOutValues()) {
     if (graph.values[id].device.get() != device) return nullptr;
   }
   return device;

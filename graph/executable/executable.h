@@ -10,16 +10,17 @@
 
 namespace tessera::internal {
 
-// It is thread-safe. Whatever it keeps between runs can be dropped at any time, and is then
-// rebuilt.
+// Thread-safe. Anything that an executable keeps between runs may be evicted at any time, and is
+// then rebuilt.
 class Executable {
  public:
   virtual ~Executable() = default;
 
-  // Runs the graph, gives its outputs, and puts the new values of written states in `states`, which
-  // no other thread may use meanwhile. A run that fails, now or late, leaves their values as they
-  // were. Returns false, having done nothing, if it cannot take this call: for example, because an
-  // input is pending, or the slice has no room for its memory plan.
+  // Runs the graph, appends its outputs to `outputs`, and puts the new values of written states in
+  // `states`, which no other thread may use meanwhile. A run that fails, whether at once or later
+  // on the device, leaves the states unchanged. Returns false, having done nothing, if this
+  // executable cannot handle the call: for example, because an input is pending, or the slice has
+  // no room for the memory plan.
   virtual absl::StatusOr<bool> Run(absl::Span<const Tensor> inputs,
                                    absl::Span<Tensor* const> states,
                                    std::vector<Tensor>& outputs) = 0;
@@ -28,8 +29,8 @@ class Executable {
 // Runs the passes that every form of a graph needs, the interpreted one too.
 Graph Optimize(Graph graph);
 
-// For a graph from Optimize. It gives null if the graph spans devices or waits for peers; see
-// CompileSegments for those.
+// Compiles a graph that Optimize has returned. Returns null if the graph spans devices or contains
+// a collective; see CompileSegments for those.
 std::shared_ptr<Executable> Compile(std::shared_ptr<const Graph> graph);
 
 // The one device of a graph that can be compiled, or null.

@@ -9,16 +9,18 @@
 
 namespace tessera::internal {
 
-// For messages and profiles.
+// The names under which a graph's memory and launches appear in messages and profiles.
 inline constexpr std::string_view kGraphMemoryOwner = "a Function";
 inline constexpr std::string_view kGraphResultOwner = "a Function's result";
 inline constexpr std::string_view kGraphLaunchName = "Function";
 
 // For a synchronous device.
 std::shared_ptr<Executable> NewDirectExecutable(std::shared_ptr<const Graph> graph, Device& device);
-// For a device with a queue, and a graph from CopyOverwrittenStates.
+// For a device that queues its kernels on a stream. The graph must have been through
+// CopyOverwrittenStates.
 std::shared_ptr<Executable> NewStagedExecutable(std::shared_ptr<const Graph> graph, Device& device);
-// Whichever of those suits the device, for the graph that Fuse makes of this one.
+// Runs Fuse on the graph at the first call, and runs the result as a direct or a staged executable,
+// whichever suits the device.
 std::shared_ptr<Executable> NewFusedExecutable(std::shared_ptr<const Graph> graph, Device& device);
 // For a device that has a ProgramCompiler.
 std::shared_ptr<Executable> NewLoweredExecutable(std::shared_ptr<const Graph> graph,

@@ -32,7 +32,8 @@ class FusedExecutable final : public Executable, public Evictable {
     }
     if (!fused->derived.empty()) MarkUsed();
     TESSERA_ASSIGN_OR_RETURN(const bool ran, fused->inner->Run(inputs, states, outputs));
-    // This run has evicted the derived constants to make room, and later runs would do the same.
+    // The run found no room although it evicted the derived constants. Later runs would derive and
+    // evict them again, so stop deriving them.
     if (!ran && Current() == nullptr) may_derive_ = false;
     return ran;
   }
@@ -44,7 +45,8 @@ class FusedExecutable final : public Executable, public Evictable {
     int sm_count = 0;
   };
 
-  // Kernels are sized for their slice.
+  // Returns null if the graph has not been fused yet, was evicted, or was fused for another number
+  // of SMs: generated kernels are sized for their slice.
   std::shared_ptr<const Fused> Current() {
     const std::lock_guard lock(fused_mutex_);
     return fused_ != nullptr && fused_->sm_count == device_.backend().sm_count() ? fused_ : nullptr;
@@ -71,7 +73,7 @@ class FusedExecutable final : public Executable, public Evictable {
   Device& device_;
   std::atomic<bool> may_derive_ = true;
   std::mutex fusing_mutex_;
-  // Eviction takes only this, so it never waits for the passes or for a run.
+  // Eviction takes only this mutex, so it never waits for the passes or for a run.
   std::mutex fused_mutex_;
   std::shared_ptr<const Fused> fused_ ABSL_GUARDED_BY(fused_mutex_);
 };

@@ -12,7 +12,7 @@
 #include "tessera/graph/codegen/prepare_products.h"
 #include "tessera/graph/passes/passes.h"
 
-// A row of a list of passes, which may have more arguments than its graph.
+// One entry in a list of passes. Any arguments after the name are passed after the graph.
 #define TESSERA_PASS(name, ...) \
   {#name, [&](Graph g) { return name(std::move(g) __VA_OPT__(, ) __VA_ARGS__); }}
 
@@ -58,9 +58,11 @@ Graph FuseForCpu(Graph graph, DerivedConstants& derived) {
        TESSERA_PASS(PackFilters, derived), TESSERA_PASS(FuseElementwise)});
 }
 
-// It folds no batch norms, since those cost nothing in the kernel that follows a convolution.
+// FoldBatchNorms is left out: on a card, a batch norm costs nothing in the kernel that follows the
+// convolution.
 Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target) {
-  // The single op is slower than the library's products, though it needs less memory.
+  // Fuse an attention only if a kernel can be generated for it. The eager Attention op is slower
+  // than the library's matrix products, though it needs less memory.
   const auto has_own_kernel = [](const Tensor& queries, const Tensor& values) {
     return ChooseAttentionKernel(queries.dtype(), queries.shape(), values.shape()) !=
            AttentionKind::kSingleOp;

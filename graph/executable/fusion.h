@@ -1,6 +1,6 @@
-// Rewrites a graph on one device for speed. Its ops may then have no gradients, and may round
-// otherwise. TESSERA_PASSES=off leaves it as it is, and TESSERA_PASSES=print writes it to standard
-// error after each pass.
+// Rewrites a single-device graph for speed. The resulting ops may have no gradients, and may round
+// differently. TESSERA_PASSES=off skips the rewriting, and TESSERA_PASSES=print writes the graph to
+// standard error after each pass.
 #pragma once
 
 #include "tessera/graph/codegen/op_forms.h"
@@ -13,10 +13,11 @@ enum class PassesSetting { kOn, kOff, kPrint };
 absl::StatusOr<PassesSetting> ReadPassesSetting();
 
 Graph FuseForCpu(Graph graph, DerivedConstants& derived);
-// Its generated kernels are not compiled yet.
+// The generated kernels in the result are not compiled yet; see LoadGeneratedKernels.
 Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target);
 
-// Whichever of those suits the device, if any. The result is ready for the device's executable.
+// Runs FuseForCpu or FuseForCard, if either applies to the device. The result is ready for the
+// device's executable.
 absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derived);
 
 }  // namespace tessera::internal

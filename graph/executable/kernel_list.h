@@ -17,10 +17,10 @@ struct RunMemory {
   absl::InlinedVector<char*, 8> results{};
 };
 
-// What lies at them.
+// The tensors and buffers of one run, from which its RunMemory is taken.
 struct RunTensors {
   RunMemory Addresses(char* arena) const;
-  // For a value that leaves the graph, and is not in the arena.
+  // Returns the tensor for an output or a new state value. The value must not be in the arena.
   Tensor TensorFor(const Graph& graph, const MemoryPlan& plan, ValueId id) const;
 
   absl::Span<const Tensor> inputs;
@@ -28,8 +28,8 @@ struct RunTensors {
   absl::Span<const BufferRef> results;
 };
 
-// The steps of a plan as kernel calls, which need no placement, checks or allocation. It serves one
-// run at a time. The graph and the plan must outlive it.
+// The steps of a memory plan as prepared kernel calls, which need no placement, checks or
+// allocation. A list serves one run at a time. The graph and the plan must outlive it.
 class KernelList {
  public:
   KernelList(const Graph& graph, const MemoryPlan& plan);
@@ -38,10 +38,10 @@ class KernelList {
 
   // Points the calls at a run's memory, and gives them their kernel plans.
   absl::Status Bind(Device& device, const RunMemory& memory);
-  // Stops at the first that fails. A profiler sees each of them.
+  // Launches the calls in order, and stops at the first that fails. A profiler sees each call.
   absl::Status Launch(Device& device);
 
-  // One for each step. A caller may add calls of its own at the end.
+  // One call for each step. A caller may append calls of its own.
   std::vector<KernelCall>& calls() { return calls_; }
 
  private:

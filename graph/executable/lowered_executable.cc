@@ -25,7 +25,7 @@ class LoweredExecutable final : public Executable {
         constants_(graph_->DeviceConstants()),
         owners_(graph_->StorageOwners()) {
     std::vector<bool> leaves(graph_->values.size());
-    for (const ValueId id : graph_->ValuesThatLeave()) leaves[owners_[id]] = true;
+    for (const ValueId id : graph_->LiveOutValues()) leaves[owners_[id]] = true;
     for (const Node& node : graph_->nodes) {
       for (const ValueId id : node.outputs) {
         if (leaves[id]) results_.push_back(id);
@@ -90,7 +90,7 @@ class LoweredExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  // For a value that no node computes.
+  // Lowers a value that no node computes: an input, a state or a constant.
   absl::StatusOr<hlo::Value> LowerSource(ValueId id, hlo::ProgramBuilder& builder) {
     const Value& value = graph_->values[id];
     TensorView view = value.view();
@@ -134,7 +134,8 @@ class LoweredExecutable final : public Executable {
   const std::vector<const Tensor*> constants_;
   const std::vector<ValueId> owners_;
   std::vector<ValueId> results_;
-  // The two that follow are written under this mutex, and never again once there is a program.
+  // `arguments_` and `program_` are written under this mutex, and never change once `program_` is
+  // set.
   std::mutex compiling_mutex_;
   std::vector<ValueId> arguments_;
   std::unique_ptr<CompiledProgram> program_;

@@ -13,10 +13,10 @@ using Kind = Storage::Kind;
 
 constexpr int kNever = -1;
 
-// Hands out stretches of an arena that is as long as it needs to be.
+// A best-fit allocator of offsets in an arena that grows as needed.
 class ArenaLayout {
  public:
-  size_t Take(size_t bytes) {
+  size_t Allocate(size_t bytes) {
     const size_t size = AlignedSize(bytes);
     auto best = gaps_.end();
     for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
@@ -32,7 +32,7 @@ class ArenaLayout {
     return offset;
   }
 
-  void Give(size_t offset, size_t bytes) {
+  void Free(size_t offset, size_t bytes) {
     size_t end = offset + AlignedSize(bytes);
     if (const auto next = gaps_.find(end); next != gaps_.end()) {
       end += next->second;
@@ -52,12 +52,12 @@ class ArenaLayout {
   size_t peak() const { return peak_; }
 
  private:
-  std::map<size_t, size_t> gaps_;  // The length at each offset, below `top_`.
+  std::map<size_t, size_t> gaps_;  // The free ranges below `top_`, as offset -> length.
   size_t top_ = 0;
   size_t peak_ = 0;
 };
 
-// It plans the values that own storage. Views then follow their owners.
+// Assigns storage to the values that own theirs. Each view then gets the storage of its owner.
 class Planner {
  public:
   Planner(const Graph& graph, Device& device, PlanOptions options)
@@ -75,7 +75,7 @@ class Planner {
 
   MemoryPlan Run() && {
     FindLifetimes();
-    PlaceWhatIsGiven();
+    PlaceExternalValues();
     for (int now = 0; now < end_; ++now) {
       if (!graph_.nodes[now].is_view()) PlaceNode(now);
     }
@@ -96,13 +96,13 @@ class Planner {
       if (graph_.MayFail(node)) last_fallible_ = now;
     }
     for (const ValueId id : graph_.outputs) is_output_[owners_[id]] = true;
-    for (const ValueId id : graph_.ValuesThatLeave()) last_use_[owners_[id]] = end_;
+    for (const ValueId id : graph_.LiveOutValues()) last_use_[owners_[id]] = end_;
     for (size_t i = 0; i < graph_.states.size(); ++i) {
       if (graph_.states[i].is_written()) new_value_of_[owners_[graph_.states[i].after]] = i;
     }
   }
 
-  void PlaceWhatIsGiven() {
+  void PlaceExternalValues() {
     for (size_t id = 0; id < graph_.values.size(); ++id) {
       if (graph_.values[id].is_constant()) plan_.storage[id] = {Kind::kConstant, id};
     }
@@ -115,7 +115,7 @@ class Planner {
   }
 
   void PlaceInArena(ValueId id) {
-    plan_.storage[id] = {Kind::kArena, arena_.Take(BytesOf(id))};
+    plan_.storage[id] = {Kind::kArena, arena_.Allocate(BytesOf(id))};
     holds_arena_[id] = true;
   }
 
@@ -132,6 +132,8 @@ class Planner {
     return input ? std::optional(owner(*input)) : std::nullopt;
   }
 
+  // Whether output `index` of node `now` may be written over the state's old value. No later node
+  // may read the old value, and a failed run must leave it intact.
   bool MayOverwrite(const State& state, int now, size_t index) const {
     const Node& node = graph_.nodes[now];
     if (now <= last_fallible_ || last_use_[state.before] > now) return false;
@@ -177,8 +179,8 @@ class Planner {
       step.scratch_bytes =
           ScratchBytes(*node.op, device_, NewKernelContext(inputs, outputs, *node.params));
       if (step.scratch_bytes > 0) {
-        step.scratch_offset = arena_.Take(step.scratch_bytes);
-        arena_.Give(step.scratch_offset, step.scratch_bytes);
+        step.scratch_offset = arena_.Allocate(step.scratch_bytes);
+        arena_.Free(step.scratch_offset, step.scratch_bytes);
       }
     }
     for (const ValueId id : node.inputs) FreeIfLastUse(owners_[id], now);
@@ -188,7 +190,7 @@ class Planner {
   void FreeIfLastUse(ValueId id, int now) {
     if (!holds_arena_[id] || last_use_[id] != now) return;
     holds_arena_[id] = false;
-    arena_.Give(plan_.storage[id].index, BytesOf(id));
+    arena_.Free(plan_.storage[id].index, BytesOf(id));
   }
 
   const Graph& graph_;
@@ -196,8 +198,9 @@ class Planner {
   const PlanOptions options_;
   const int end_;
   const std::vector<ValueId> owners_;
-  std::vector<int> last_use_;                        // `end_` if the value leaves the graph.
-  std::vector<std::optional<size_t>> new_value_of_;  // A state that the value is assigned to.
+  std::vector<int> last_use_;  // `end_` if the value leaves the graph.
+  // The state that the value is assigned to, if any.
+  std::vector<std::optional<size_t>> new_value_of_;
   std::vector<bool> is_output_;
   std::vector<bool> holds_arena_;
   int last_fallible_ = kNever;

@@ -38,7 +38,7 @@ struct MemoryPlan {
   // Memory that outlives the run.
   struct Result {
     size_t bytes = 0;
-    // The state whose old value it may take the place of.
+    // The state whose buffer this result may reuse.
     std::optional<size_t> overwrites{};
   };
 
@@ -49,14 +49,15 @@ struct MemoryPlan {
 };
 
 struct PlanOptions {
-  // The states stay where they are. A new value that cannot be written over its state's old one is
-  // then in the arena, unless it is an output too, and the caller copies it back.
+  // If set, states keep their buffers. A new value that cannot be written directly over the old one
+  // is placed in the arena (or in a result, if it is also an output), and the caller copies it into
+  // the state.
   bool keeps_states_in_place = false;
-  // A failure may come to light only after later kernels have been queued.
+  // If set, a kernel's failure may be detected only after later kernels have been queued.
   bool fails_late = false;
 };
 
-// Values whose lives do not overlap share the arena's memory. A state is overwritten only where a
+// Values whose lifetimes do not overlap share arena memory. A state is overwritten only where a
 // failure can no longer leave it half updated.
 MemoryPlan PlanMemory(const Graph& graph, Device& device, PlanOptions options);
 

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMostVariants = 8;
 // A capture costs about as much as it saves in this many launches.
 constexpr int64_t kLaunchesForEachCapture = 16;
-// So few kernels are launched sooner than a captured graph is.
+// Up to this many kernels are faster to launch one by one than as a captured graph.
 constexpr size_t kMostKernelsWithoutCapture = 2;
 
 }  // namespace
@@ -76,7 +76,7 @@ bool ResidentGraph::IsWorthCapturing() const {
 }
 
 absl::Status ResidentGraph::Launch(const RunMemory& memory) {
-  // A profiler is to see each kernel.
+  // While a profiler is attached, launch the kernels one by one so that it sees each.
   if (!can_capture_ || device_.instruments().any()) {
     TESSERA_RETURN_IF_ERROR(Bind(memory));
     return kernels_.Launch(device_);
@@ -87,15 +87,16 @@ absl::Status ResidentGraph::Launch(const RunMemory& memory) {
     TESSERA_ASSIGN_OR_RETURN(const bool launched, captured->Launch());
     ++captured_launches_;
     if (launched) return absl::OkStatus();
-    // The slice has moved to other SMs, which says nothing against capturing again.
+    // The capture is stale because the slice has moved to other SMs. That does not mean that
+    // capturing is wasteful, so it is not counted against the limit on captures.
     captured = nullptr;
     --captures_;
   }
   TESSERA_RETURN_IF_ERROR(Bind(memory));
   if (is_repeat && IsWorthCapturing()) {
     ++captures_;
-    // An app's kernel may do what cannot be captured. If it has an error of its own, launching it
-    // brings that out.
+    // Capturing can fail, because an app's kernel may do something that cannot be captured. The
+    // error is dropped: if the kernel itself is at fault, the direct launch below reports that.
     captured =
         device_.backend().capturer()->Capture(absl::MakeSpan(kernels_.calls())).value_or(nullptr);
     can_capture_ = captured != nullptr;

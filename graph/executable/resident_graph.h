@@ -1,7 +1,7 @@
-// A graph's kernels, and the captures of them for the addresses that its runs have had.
+// A graph's kernels, and the CUDA graphs captured from them: one for each recent set of addresses.
 //
-// The kernels of a guarded one share a fault record in the arena. Whatever changes a state checks
-// the record first, so a run that has failed changes none.
+// In a "guarded" graph, all kernels share one fault record in the arena. Every kernel that changes
+// a state checks the record first, so a run that has failed changes no state.
 #pragma once
 
 #include <deque>
@@ -12,27 +12,27 @@
 
 namespace tessera::internal {
 
-// It serves one run at a time. The graph must outlive its runs.
+// Serves one run at a time. The Graph must outlive those runs.
 class ResidentGraph {
  public:
   ResidentGraph(const Graph& graph, Device& device, bool guarded);
 
   const MemoryPlan& plan() const { return plan_; }
   bool guarded() const { return guarded_; }
-  // The plan's memory and, if it is guarded, the record after it.
+  // The plan's arena, followed by the fault record if the graph is guarded.
   size_t arena_bytes() const { return plan_.arena_bytes + (guarded_ ? Pool::kAlignment : 0); }
-  // Null unless it is guarded. The caller zeroes it before a run.
+  // The fault record, or null if the graph is not guarded. The caller zeroes it before a run.
   FaultRecord* RecordIn(char* arena) const;
 
-  // Whether the addresses of its runs repeat too seldom to capture it for each. The caller then
-  // does better to copy the inputs and the results through the arena.
+  // Whether addresses repeat too rarely for a capture per set of addresses to pay off. The caller
+  // should then copy the inputs and results through the arena, whose addresses are stable.
   bool prefers_staging() const { return prefers_staging_; }
   // Queues the kernels, which also give the written states their new values.
   absl::Status Launch(const RunMemory& memory);
 
  private:
-  // Addresses are part of a captured graph. They mostly repeat after a few runs, because the pool
-  // hands out the same blocks again.
+  // A captured graph is valid for one set of addresses. Sets usually repeat after a few runs,
+  // because the pool hands out the same blocks again.
   struct Variant {
     RunMemory memory;
     std::unique_ptr<CapturedGraph> captured{};

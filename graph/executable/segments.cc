@@ -17,7 +17,7 @@ namespace tessera::internal {
 namespace {
 
 struct Segment {
-  std::shared_ptr<const Graph> graph;  // It has no states.
+  std::shared_ptr<const Graph> graph;  // Has no states.
   std::shared_ptr<Executable> executable;
 };
 
@@ -39,11 +39,11 @@ const Segment& SegmentOf(const Params& params) {
   return static_cast<const SegmentParams&>(params).segment;
 }
 
-// No input is pending.
+// Runs the segment compiled, or interprets it if the executable declines. No input may be pending.
 std::shared_ptr<Failure> RunSegment(const Segment& segment, Device& device,
                                     absl::Span<const Tensor> inputs, std::vector<Tensor>& results) {
   if (std::shared_ptr<Failure> failure = FirstFailure(Pointers(inputs))) return failure;
-  // This may be the thread of a collective's peer, with a tape or a scope of its own.
+  // This may run on the thread of a collective's peer, whose tape or device scope must not apply.
   const absl::Cleanup resume = [outer = this_thread] { this_thread = outer; };
   this_thread = {};
   const absl::StatusOr<bool> ran = segment.executable->Run(inputs, {}, results);
@@ -64,14 +64,16 @@ void StartSegment(Device& device, Inputs given, const Params& params, Outputs& o
     const std::shared_ptr<Failure> failure = RunSegment(segment, device, inputs, results);
     for (size_t i = 0; i < results.size() && failure == nullptr; ++i)
       ShareStorage(outputs[i], results[i]);
-    // Whoever has waited for an output may look at the slice's memory next.
+    // Release the tensors before resolving the outputs: a thread that waits for an output may
+    // inspect the slice's memory use as soon as it wakes.
     inputs.clear();
     results.clear();
     for (const Tensor& output : outputs) Resolve(output, failure);
   };
   if (!waits) return finish();
   WhenResolved(inputs, [finish = std::move(finish), &device]() mutable {
-    // On a CPU it would hold up the thread that has resolved its inputs.
+    // On a CPU the segment runs synchronously, which would block the thread that resolved its
+    // inputs, so it is posted to the runtime's deferred work.
     device.properties().synchronous ? device.runtime().deferred.Post(std::move(finish)) : finish();
   });
 }
@@ -105,17 +107,19 @@ bool CanJoinSegment(const Graph& graph, const Node& node) {
   return node.is_local() && HasReadyConstants(graph, node);
 }
 
-// The collectives and the ops on pending constants that a node depends on, by their first outputs.
-using Awaited = std::set<ValueId>;
+// The nodes that a node may have to wait for, directly or not: collectives, and ops on pending
+// constants. Each is identified by its first output.
+using AsyncDependencies = std::set<ValueId>;
 
-// A segment starts when all its inputs are there. So only nodes that wait for the same may share
-// one: else a node could be held back from a collective that a peer needs first. This puts such
-// nodes next to each other, and gives what each waits for.
-std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
-  std::vector<Awaited> of_value(graph.values.size());
-  std::list<std::pair<Awaited, Node>> entries;
+// A segment starts only once all its inputs are ready, so only nodes with the same dependencies may
+// share one. Otherwise a node could be delayed, and with it a collective that a peer needs first.
+// This function moves nodes with equal dependencies next to each other, and returns the
+// dependencies of each node in the new order.
+std::vector<AsyncDependencies> SortByAsyncDependencies(Graph& graph) {
+  std::vector<AsyncDependencies> of_value(graph.values.size());
+  std::list<std::pair<AsyncDependencies, Node>> entries;
   for (Node& node : graph.nodes) {
-    Awaited awaited;
+    AsyncDependencies awaited;
     for (const ValueId id : node.inputs) awaited.insert(of_value[id].begin(), of_value[id].end());
     const bool may_wait =
         TraitsOf(*node.op).execution == Execution::kAsynchronous || !HasReadyConstants(graph, node);
@@ -125,7 +129,7 @@ std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
     // need no launch of their own. Other work stays behind one, and overlaps with it.
     const bool is_scalar = std::ranges::all_of(
         node.outputs, [&](ValueId id) { return graph.values[id].shape.num_elements() == 1; });
-    const auto stays_ahead = [&](const std::pair<Awaited, Node>& other) {
+    const auto stays_ahead = [&](const std::pair<AsyncDependencies, Node>& other) {
       return std::ranges::includes(awaited, other.first) ||
              (!is_scalar && !CanJoinSegment(graph, other.second));
     };
@@ -134,7 +138,7 @@ std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
                            : entries.end();
     entries.emplace(place, std::move(awaited), std::move(node));
   }
-  std::vector<Awaited> sorted;
+  std::vector<AsyncDependencies> sorted;
   graph.nodes.clear();
   for (auto& [awaited, node] : entries) {
     sorted.push_back(std::move(awaited));
@@ -143,7 +147,8 @@ std::vector<Awaited> SortByWhatIsAwaited(Graph& graph) {
   return sorted;
 }
 
-// One node for the nodes [first, end). `last_reads` has the last node that reads each value.
+// Compiles the nodes [first, end) into one segment node. `last_reads` has the last node that reads
+// each value.
 Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<size_t>& last_reads) {
   Node outlined = {&kSegment};
   Graph part;
@@ -161,7 +166,8 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<siz
     }
     for (ValueId& id : node.outputs) {
       const ValueId inner = inner_ids[id] = part.AddValue(whole.values[id]);
-      // A failure needs an output to travel with, even if nothing reads that.
+      // A failure is reported through an output, so a segment that may fail needs one even if
+      // nothing reads it.
       if (last_reads[id] >= end || (may_fail && part.outputs.empty())) {
         outlined.outputs.push_back(id);
         part.outputs.push_back(inner);
@@ -179,12 +185,12 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<siz
 
 Graph CompileSegments(Graph graph) {
   graph = BypassViews(std::move(graph));
-  const std::vector<Awaited> awaited = SortByWhatIsAwaited(graph);
+  const std::vector<AsyncDependencies> awaited = SortByAsyncDependencies(graph);
   std::vector<size_t> last_reads(graph.values.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     for (const ValueId id : graph.nodes[i].inputs) last_reads[id] = i;
   }
-  for (const ValueId id : graph.ValuesThatLeave()) last_reads[id] = graph.nodes.size();
+  for (const ValueId id : graph.LiveOutValues()) last_reads[id] = graph.nodes.size();
 
   std::vector<Node> nodes;
   for (size_t first = 0; first < graph.nodes.size();) {

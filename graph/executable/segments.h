@@ -4,9 +4,10 @@
 
 namespace tessera::internal {
 
-// For a graph that spans devices or holds collectives. Each stretch of nodes on one device becomes
-// one node, which is compiled. Interpreting the result then costs a launch for each stretch, and an
-// ordinary op for each copy and collective between them. No tape may see it.
+// For a graph that spans devices or contains collectives. Each run of consecutive nodes on one
+// device (a segment) is compiled and becomes one node. Interpreting the result then costs one
+// launch for each segment, and an ordinary op for each copy and collective between them. The result
+// must not be run under a gradient tape.
 Graph CompileSegments(Graph graph);
 
 }  // namespace tessera::internal

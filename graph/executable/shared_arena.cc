@@ -48,6 +48,6 @@ BufferRef SharedArena::TakeIfAtMost(size_t bytes) {
 
 bool SharedArena::Evict() { return static_cast<bool>(TakeIfAtMost(SIZE_MAX)); }
 
-void SharedArena::ForgetNeedFor(size_t bytes) { TakeIfAtMost(bytes); }
+void SharedArena::ReleaseIfAtMost(size_t bytes) { TakeIfAtMost(bytes); }
 
 }  // namespace tessera::internal

@@ -1,6 +1,7 @@
-// The kernels work on the caller's tensors and write straight into the results, as one captured
-// graph for each set of addresses. Where those keep changing, a run is staged instead: one launch
-// copies the inputs into the arena, and one copies the results out.
+// The executable for a device with a stream. Normally kernels read the caller's tensors and write
+// directly into the results, as one captured graph for each set of addresses. If the addresses keep
+// changing, a run is "staged" instead: one launch copies the inputs into the arena, and another
+// copies the results out.
 #include <algorithm>
 #include <mutex>
 
@@ -36,7 +37,7 @@ class StagedExecutable final : public Executable {
           return MayFailLate(*node.op, ValueViews(*graph_, node.inputs), device);
         })) {}
 
-  ~StagedExecutable() override { arena_->ForgetNeedFor(most_arena_bytes_); }
+  ~StagedExecutable() override { arena_->ReleaseIfAtMost(most_arena_bytes_); }
 
   absl::StatusOr<bool> Run(absl::Span<const Tensor> inputs, absl::Span<Tensor* const> states,
                            std::vector<Tensor>& outputs) override {
@@ -90,12 +91,14 @@ class StagedExecutable final : public Executable {
   }
 
  private:
-  // Returns false unless all that the graph reads is issued.
+  // Adds the possible late errors of the inputs, states and constants to `faults`. Returns false if
+  // any of those tensors is not issued.
   bool GatherFaults(absl::Span<const Tensor> inputs, absl::Span<Tensor* const> states,
                     FaultSet& faults) const {
     const auto gather = [&](const Tensor& tensor) {
       if (!IsIssued(tensor)) return false;
-      // What is on another device is unused, and its launches are not in order with this stream.
+      // A tensor on another device is unused, and that device's launches are not ordered with this
+      // stream.
       if (DeviceOf(tensor) == &device_) faults.Merge(FaultsOf(tensor));
       return true;
     };
@@ -104,9 +107,9 @@ class StagedExecutable final : public Executable {
            std::ranges::all_of(constants_, gather_at);
   }
 
-  // A state is overwritten where it is, so one that a snapshot shares moves to a copy first. So
-  // does one that generated kernels cannot load in packs. Returns false if there is no room for
-  // that.
+  // States are overwritten in place, so a written state whose buffer is shared with a snapshot is
+  // first moved to a copy. So is any state that is not aligned for the 16-byte loads of generated
+  // kernels. Returns false if there is no room for a copy.
   absl::StatusOr<bool> PrepareStates(absl::Span<Tensor* const> states) const {
     for (size_t i = 0; i < states.size(); ++i) {
       Tensor& state = *states[i];
@@ -125,7 +128,7 @@ class StagedExecutable final : public Executable {
     return true;
   }
 
-  // One that is on another device is unused.
+  // An input on another device is unused, and counts as 0 bytes.
   size_t BytesOfInput(size_t index) const {
     const Value& value = graph_->values[graph_->inputs[index]];
     return value.device.get() == &device_ ? value.view().bytes() : 0;
@@ -139,7 +142,8 @@ class StagedExecutable final : public Executable {
     return bytes;
   }
 
-  // Moves the inputs and the results to the end of the arena.
+  // Points the inputs and the results at the end of the arena, and returns the copies to and from
+  // there.
   Staging Stage(RunMemory& memory) const {
     Staging staging;
     char* next = memory.arena + resident_->arena_bytes();
@@ -158,7 +162,8 @@ class StagedExecutable final : public Executable {
 
   // Queues a kernel that marks this run as failed if one of `earlier` has.
   absl::Status InheritFailures(const FaultSlots& earlier, FaultRecord* record) const {
-    // The arena has room for the number that is to be copied, right after the record.
+    // The flag is set by a conditional device-to-device copy. Its source is put in the spare bytes
+    // that follow the record in the arena.
     constexpr int64_t kFailed = 1;
     TESSERA_RETURN_IF_ERROR(device_.stream().CopyFromHost(record + 1, &kFailed, sizeof(kFailed)));
     BulkCopyParams copy = {.ranges = {{record + 1, &record->failed, sizeof(kFailed)}},

@@ -11,7 +11,8 @@
 
 namespace tessera::internal {
 
-// Its copies count as cached, for a trace must still see when the app has let go of a tensor.
+// An entry's references to tensors are counted as held by a cache, because a trace must still be
+// able to tell when the app has released a tensor.
 struct DerivedConstants::Entry {
   Entry(std::string steps, std::vector<Tensor> first, Tensor made)
       : key(std::move(steps)), origins(std::move(first)), result(std::move(made)) {
@@ -24,10 +25,11 @@ struct DerivedConstants::Entry {
     CountCachedCopy(result, change);
   }
 
-  // The recipes that lead from `origins` to `result`, so what lies between need not be kept. It is
-  // empty for one that is not shared.
+  // The chain of recipes from `origins` to `result`, which identifies the result without keeping
+  // the intermediate tensors. Empty if the entry is not shared.
   const std::string key;
-  // They are held so that their identities, which are in the key, stay their own.
+  // The key contains the addresses of these tensors. Holding them keeps other tensors from reusing
+  // those addresses.
   const std::vector<Tensor> origins;
   const Tensor result;
 };
@@ -82,7 +84,7 @@ std::string DerivedConstants::KeyOf(std::string recipe, const std::vector<Tensor
       origins.push_back(source);
     }
   }
-  // One without an origin could be that of any device.
+  // The key names the device, because a constant with no origins would otherwise match on all.
   absl::StrAppend(&recipe, " on ", reinterpret_cast<uintptr_t>(&device_));
   if (recipe.size() <= kLongestKey) return recipe;
   origins.clear();

@@ -11,35 +11,38 @@
 
 namespace tessera::internal {
 
-// Those of one graph. Graphs that derive the same from the same share it, so a model's shapes do
-// not each have a copy of its weights.
+// The derived constants of one graph. Graphs that apply the same recipe to the same sources share
+// the result, so a model that is traced for several shapes holds one copy of its derived weights.
 class DerivedConstants {
  public:
   struct Entry;
 
-  // They may take `allowance` bytes in all.
+  // The constants that this object computes may take `allowance` bytes in total.
   DerivedConstants(Device& device, size_t allowance) : device_(device), allowance_(allowance) {}
 
-  // The first failure to derive one, other than for lack of room.
+  // The first failure to derive a constant, other than running out of memory.
   const absl::Status& status() const { return status_; }
 
-  // `bytes` is what `make` allocates. With a `recipe`, which says exactly what it does with the
-  // sources, the result is shared. It gives null if there is no room, or if a source is not ready.
+  // Returns the constant that `make` computes from `sources`, allocating `bytes`. A non-empty
+  // `recipe` must describe the computation exactly, and lets other graphs share the result. Returns
+  // null if there is no room, if a source is not ready, or if `make` fails.
   Tensor Get(std::string recipe, const std::vector<Tensor>& sources, size_t bytes,
              absl::FunctionRef<Tensor()> make);
 
-  // Keeps the entries for those of `used` that were derived.
+  // Returns the entries of the derived tensors among `used`. Other graphs can share a constant for
+  // as long as its entry is held.
   std::vector<std::shared_ptr<const Entry>> Keep(const std::vector<const Tensor*>& used) const;
 
  private:
-  // What names the result in every graph, or else nothing. It adds what that name refers to.
+  // Returns a key that identifies the result across graphs, or "" if it cannot be shared. Appends
+  // the tensors that the key refers to to `origins`.
   std::string KeyOf(std::string recipe, const std::vector<Tensor>& sources,
                     std::vector<Tensor>& origins) const;
 
   Device& device_;
   size_t allowance_;
   absl::Status status_;
-  std::map<const void*, std::shared_ptr<const Entry>> entries_;  // By their results' identities.
+  std::map<const void*, std::shared_ptr<const Entry>> entries_;  // Keyed by IdentityOf(result).
 };
 
 }  // namespace tessera::internal

@@ -19,7 +19,8 @@ Graph FoldConstants(Graph graph, DerivedConstants& derived) {
     }
     const size_t bytes = node.is_view() ? 0 : r.value(node.outputs[0]).view().bytes();
     if (r.MayFail(node) || bytes > operand_bytes + kFreeBytes) return {};
-    // The text of parameters may round them, so only the plainest ops are shared among graphs.
+    // The recipe holds the parameters as text, which may round floats. So only ops whose parameters
+    // print exactly are shared among graphs.
     const bool is_plain = node.is_view() || node.Is("Transpose") || node.Is("ConcatV2") ||
                           node.Is("Fill") || TraitsOf(*node.op).cpu_loop != nullptr;
     const std::string recipe = absl::StrCat(node.op->name, "(", node.params->ToString(*node.op),

@@ -11,21 +11,23 @@ namespace {
 constexpr int kNoGroup = -1;
 constexpr int kUnread = -2;
 
-// Nodes whose results, but for the last one's, are read by none but each other.
+// Nodes that become one kernel. Only the last node's result is read outside the group.
 struct Group {
   std::vector<const Node*> nodes;  // From the last to the first.
-  // What they read and do not compute, as far as they go.
+  // The values that the nodes added so far read but do not compute.
   std::vector<ValueId> operands;
 };
 
-// Adds a node before the group's others, unless that would need more tiles than there are.
+// Adds a node at the front of the group, unless the group would then have more operands than a
+// MapProgram allows.
 bool TryToPrepend(Group& group, const Node& node) {
   std::vector<ValueId> operands = group.operands;
   std::erase(operands, node.outputs[0]);
   for (const ValueId id : node.inputs) {
     if (std::ranges::count(operands, id) == 0) operands.push_back(id);
   }
-  // Each value that is alive between two nodes is among the operands at that point.
+  // Every value that is live between two nodes is an operand at that point, so this check also
+  // bounds the number of intermediate results.
   if (operands.size() > MapProgram::kMostOperands) return false;
   group.operands = std::move(operands);
   group.nodes.push_back(&node);
@@ -68,19 +70,19 @@ Node Fuse(const Graph& graph, const Group& group) {
 }  // namespace
 
 Graph FuseElementwise(Graph graph) {
-  // For each value, the one group that reads it.
+  // For each value, the only group that reads it, or kNoGroup if anything else reads it.
   std::vector<int> reader(graph.values.size(), kUnread);
-  for (const ValueId id : graph.ValuesThatLeave()) reader[id] = kNoGroup;
+  for (const ValueId id : graph.LiveOutValues()) reader[id] = kNoGroup;
   std::vector<Group> groups;
   std::vector<int> group_of(graph.nodes.size(), kNoGroup);
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     if (TraitsOf(*node.op).cpu_loop != nullptr && !graph.MayFail(node)) {
       int& group = group_of[i] = reader[node.outputs[0]];
-      const auto has_its_shape = [&](const Node* last) {
+      const auto has_same_shape = [&](const Node* last) {
         return graph.values[last->outputs[0]].shape == graph.values[node.outputs[0]].shape;
       };
-      if (group < 0 || !has_its_shape(groups[group].nodes[0]) ||
+      if (group < 0 || !has_same_shape(groups[group].nodes[0]) ||
           !TryToPrepend(groups[group], node)) {
         group = static_cast<int>(groups.size());
         TryToPrepend(groups.emplace_back(), node);

@@ -1,4 +1,5 @@
-// An attention layer's queries, keys and values are three such products.
+// Merges matrix products that multiply the same operand by different constant weights, such as an
+// attention layer's query, key and value projections.
 #include <map>
 
 #include "tessera/graph/passes/passes.h"
@@ -9,7 +10,7 @@
 namespace tessera::internal {
 namespace {
 
-// The merged weights are a copy. For larger ones, that costs more than the launch that it saves.
+// Merging copies the weights. Above this size, the copy costs more than the launch that it saves.
 constexpr size_t kLargestMergedWeight = size_t{4} << 20;
 
 struct Sibling {
@@ -31,7 +32,7 @@ class SiblingMerger {
     for (const Node& node : graph.nodes) {
       for (const ValueId id : node.inputs) readers[id].push_back(&node);
     }
-    for (const ValueId id : graph.ValuesThatLeave()) readers[id].push_back(nullptr);
+    for (const ValueId id : graph.LiveOutValues()) readers[id].push_back(nullptr);
     for (const Node& node : graph.nodes) {
       if (node.Is("MatMul") || node.Is("BatchMatMulV2")) Add(graph, node, readers[node.outputs[0]]);
     }
@@ -45,8 +46,8 @@ class SiblingMerger {
     const Sibling& own = siblings->members[index];
     const ValueId product =
         own.bias == kNoValue ? kNoValue : last.inputs[last.inputs[0] == own.bias ? 1 : 0];
-    const Node* node = product == kNoValue ? &last : r.MadeBy(product, "MatMul");
-    if (node == nullptr) node = r.MadeBy(product, "BatchMatMulV2");
+    const Node* node = product == kNoValue ? &last : r.ProducerOf(product, "MatMul");
+    if (node == nullptr) node = r.ProducerOf(product, "BatchMatMulV2");
     if (siblings->merged.is_null()) siblings->merged = Merge(r, *siblings, *node);
     const Shape shape = r.shape(last.outputs[0]);
     return Narrow(siblings->merged, shape.rank() - 1, own.first_column, shape[-1]);

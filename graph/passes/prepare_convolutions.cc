@@ -1,4 +1,4 @@
-// Convolutions whose filters are constant, as they are in inference.
+// Passes for convolutions whose filters are constant, as they are in inference.
 #include <algorithm>
 
 #include "tessera/graph/passes/passes.h"
@@ -17,31 +17,33 @@ bool HasConstantFilter(const Rewriter& r, const Node& convolution,
          filter.is_constant() && dtypes.contains(filter.dtype);
 }
 
-// Gives each channels-first value after such a convolution a twin that has its channels last.
-class ChannelsLastTwins {
+// Computes such convolutions, and the ops that follow them, with channels last. Each original value
+// becomes a transpose of its channels-last version, which later ops read instead if they can.
+class ChannelsLastConverter {
  public:
-  explicit ChannelsLastTwins(ConvolutionLayout layout) : layout_(layout) {}
+  explicit ChannelsLastConverter(ConvolutionLayout layout) : layout_(layout) {}
 
   Tensor Rewrite(Rewriter& r, const Node& node) {
-    if (node.Is("Conv")) return OfConvolution(r, node);
+    if (node.Is("Conv")) return RewriteConvolution(r, node);
     const int rank = r.shape(node.outputs[0]).rank();
-    const auto has_twin = [&](ValueId id) {
-      return r.shape(id).rank() == rank && twins_.contains(IdentityOf(r[id]));
+    const auto has_channels_last = [&](ValueId id) {
+      return r.shape(id).rank() == rank && channels_last_.contains(IdentityOf(r[id]));
     };
-    if (std::ranges::none_of(node.inputs, has_twin)) return {};
+    if (std::ranges::none_of(node.inputs, has_channels_last)) return {};
     if (TraitsOf(*node.op).cpu_loop != nullptr) {
-      return ChannelsFirst(Run(*node.op, Pointers(TwinsOf(r, node, rank)), *node.params));
+      return ChannelsFirst(
+          Run(*node.op, Pointers(ChannelsLastInputs(r, node, rank)), *node.params));
     }
     if (node.Is("ConcatV2")) {
       const int axis = AxisFromStart(AttrOf<int64_t>(node, "axis"), rank);
-      return ChannelsFirst(Concat(TwinsOf(r, node, rank), MovedAxis(axis, rank)));
+      return ChannelsFirst(Concat(ChannelsLastInputs(r, node, rank), MovedAxis(axis, rank)));
     }
     if (node.Is("Mean")) {
       Ints axes = AttrOf<Ints>(node, "axes");
       for (int64_t& axis : axes) axis = MovedAxis(AxisFromStart(axis, rank), rank);
-      return ChannelsFirst(Mean(TwinsOf(r, node, rank)[0], axes, true));
+      return ChannelsFirst(Mean(ChannelsLastInputs(r, node, rank)[0], axes, true));
     }
-    return node.Is("MaxPool") || node.Is("AvgPool") ? OfPooling(r, node, rank) : Tensor();
+    return node.Is("MaxPool") || node.Is("AvgPool") ? RewritePooling(r, node, rank) : Tensor();
   }
 
  private:
@@ -52,28 +54,29 @@ class ChannelsLastTwins {
 
   Tensor ChannelsLast(const Tensor& x, int rank) const {
     if (x.shape().rank() == 0) return x;
-    const auto known = twins_.find(IdentityOf(x));
-    if (known != twins_.end() && x.shape().rank() == rank) return known->second;
+    const auto known = channels_last_.find(IdentityOf(x));
+    if (known != channels_last_.end() && x.shape().rank() == rank) return known->second;
     Ints dims = DimsOf(x.shape());
     dims.insert(dims.begin(), rank - dims.size(), 1);
     return MoveAxis(Reshaped(x, dims), 1, rank - 1);
   }
 
-  // Those whose readers all take the twin are never computed.
-  Tensor ChannelsFirst(const Tensor& twin) {
-    if (IsFailed(twin)) return twin;
-    const Tensor x = MoveAxis(twin, twin.shape().rank() - 1, 1);
-    twins_[IdentityOf(x)] = twin;
+  // Transposes a result back to channels first, and remembers its channels-last version. If all
+  // readers use that version, the transpose is removed as dead code.
+  Tensor ChannelsFirst(const Tensor& channels_last) {
+    if (IsFailed(channels_last)) return channels_last;
+    const Tensor x = MoveAxis(channels_last, channels_last.shape().rank() - 1, 1);
+    channels_last_[IdentityOf(x)] = channels_last;
     return x;
   }
 
-  std::vector<Tensor> TwinsOf(Rewriter& r, const Node& node, int rank) const {
-    std::vector<Tensor> twins;
-    for (const ValueId id : node.inputs) twins.push_back(ChannelsLast(r[id], rank));
-    return twins;
+  std::vector<Tensor> ChannelsLastInputs(Rewriter& r, const Node& node, int rank) const {
+    std::vector<Tensor> inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(ChannelsLast(r[id], rank));
+    return inputs;
   }
 
-  Tensor OfConvolution(Rewriter& r, const Node& node) {
+  Tensor RewriteConvolution(Rewriter& r, const Node& node) {
     ConvParams params = *node.params->As<ConvParams>();
     if (!HasConstantFilter(r, node, layout_.dtypes) || params.window.channels_last != 0) return {};
     params.window.channels_last = 1;
@@ -85,33 +88,34 @@ class ChannelsLastTwins {
         x, layout_.filter_channels_last ? MoveAxis(filter, 1, rank - 1) : filter, params));
   }
 
-  Tensor OfPooling(Rewriter& r, const Node& node, int rank) {
+  Tensor RewritePooling(Rewriter& r, const Node& node, int rank) {
     PoolParams params = *node.params->As<PoolParams>();
     if (params.window.channels_last != 0 || params.kernel == PoolKernel::kAverageGradient)
       return {};
     params.window.channels_last = 1;
-    const Tensor x = TwinsOf(r, node, rank)[0];
+    const Tensor x = ChannelsLastInputs(r, node, rank)[0];
     return ChannelsFirst(node.Is("MaxPool")
                              ? PoolMaxima(x, params.window)
                              : PoolAverages(x, params.window, params.counts_padding));
   }
 
   const ConvolutionLayout layout_;
-  absl::flat_hash_map<const void*, Tensor> twins_;
+  absl::flat_hash_map<const void*, Tensor> channels_last_;
 };
 
 // (Conv(x, filter) + bias - mean) * factor + offset, where the bias and the offset may be missing.
 Tensor FoldBatchNorm(Rewriter& r, const Node& product) {
   const auto is_constant = [&](ValueId id) { return r.value(id).is_constant(); };
   const auto scaled = Operands(&product, is_constant);
-  const Node* difference = scaled ? r.OnlyMadeFor(scaled->second, "Sub") : nullptr;
+  const Node* difference = scaled ? r.SingleUseProducerOf(scaled->second, "Sub") : nullptr;
   if (difference == nullptr || !is_constant(difference->inputs[1])) return {};
-  const auto biased = Operands(r.OnlyMadeFor(difference->inputs[0], "AddV2"), is_constant);
-  const Node* convolution = r.OnlyMadeFor(biased ? biased->second : difference->inputs[0], "Conv");
+  const auto biased = Operands(r.SingleUseProducerOf(difference->inputs[0], "AddV2"), is_constant);
+  const Node* convolution =
+      r.SingleUseProducerOf(biased ? biased->second : difference->inputs[0], "Conv");
   if (convolution == nullptr || !HasConstantFilter(r, *convolution)) return {};
   const ConvParams& params = *convolution->params->As<ConvParams>();
   const Shape images = r.shape(convolution->outputs[0]);
-  if (!RunsAlong(r.shape(scaled->first), images, params.window.channels_last != 0 ? -1 : 1)) {
+  if (!IsVectorAlong(r.shape(scaled->first), images, params.window.channels_last != 0 ? -1 : 1)) {
     return {};
   }
   const Tensor factor = r[scaled->first];
@@ -126,8 +130,9 @@ Tensor FoldBatchNorm(Rewriter& r, const Node& product) {
 Tensor MergeBiases(Rewriter& r, const Node& sum) {
   const auto is_constant = [&](ValueId id) { return r.value(id).is_constant(); };
   const auto outer = Operands(&sum, is_constant);
-  const auto inner = outer ? Operands(r.OnlyMadeFor(outer->second, "AddV2"), is_constant) : outer;
-  const Node* convolution = inner ? r.MadeBy(inner->second, "Conv") : nullptr;
+  const auto inner =
+      outer ? Operands(r.SingleUseProducerOf(outer->second, "AddV2"), is_constant) : outer;
+  const Node* convolution = inner ? r.ProducerOf(inner->second, "Conv") : nullptr;
   if (!outer || !inner || convolution == nullptr || !HasConstantFilter(r, *convolution) ||
       r.shape(outer->first) != r.shape(inner->first)) {
     return {};
@@ -148,9 +153,9 @@ Graph FoldBatchNorms(Graph graph, DerivedConstants& derived) {
 }
 
 Graph PutChannelsLast(Graph graph, ConvolutionLayout layout) {
-  ChannelsLastTwins twins(layout);
+  ChannelsLastConverter converter(layout);
   return Rewriter::Apply(std::move(graph),
-                         [&](Rewriter& r, const Node& node) { return twins.Rewrite(r, node); });
+                         [&](Rewriter& r, const Node& node) { return converter.Rewrite(r, node); });
 }
 
 Graph PackFilters(Graph graph, DerivedConstants& derived) {
@@ -170,8 +175,8 @@ Graph PackFilters(Graph graph, DerivedConstants& derived) {
   };
   graph = Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) -> Tensor {
     if (!node.Is("AddV2") && !node.Is("BiasAdd")) return {};
-    const Node* convolution = r.OnlyMadeFor(node.inputs[0], "Conv");
-    const bool is_bias = RunsAlong(r.shape(node.inputs[1]), r.shape(node.inputs[0]), -1);
+    const Node* convolution = r.SingleUseProducerOf(node.inputs[0], "Conv");
+    const bool is_bias = IsVectorAlong(r.shape(node.inputs[1]), r.shape(node.inputs[0]), -1);
     return is_bias && is_ready(r, convolution) ? packed(r, *convolution, r[node.inputs[1]])
                                                : Tensor();
   });

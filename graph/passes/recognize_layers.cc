@@ -1,4 +1,4 @@
-// Exporters spell layers out as many small ops. This puts them together again.
+// Exporters write attention and layer norms as many small ops. This pass turns each into one op.
 #include <cmath>
 
 #include "tessera/graph/passes/passes.h"
@@ -10,15 +10,16 @@
 namespace tessera::internal {
 namespace {
 
-// Looks through products with positive numbers, and quotients, and gathers them in `scale`.
+// Skips multiplications and divisions by positive scalar constants, and accumulates them in
+// `scale`. Returns the value before scaling.
 ValueId Unscaled(const Rewriter& r, ValueId id, double& scale) {
   const auto is_factor = [&](ValueId operand) {
     const double number = r.Number(operand).value_or(0);
     return number > 0x1p-30 && number < 0x1p30 && r.shape(operand).rank() <= r.shape(id).rank();
   };
   while (true) {
-    const Node* quotient = r.OnlyMadeFor(id, "RealDiv");
-    if (const auto factors = Operands(r.OnlyMadeFor(id, "Mul"), is_factor)) {
+    const Node* quotient = r.SingleUseProducerOf(id, "RealDiv");
+    if (const auto factors = Operands(r.SingleUseProducerOf(id, "Mul"), is_factor)) {
       scale *= r.Number(factors->first).value_or(1);
       id = factors->second;
     } else if (quotient != nullptr && is_factor(quotient->inputs[1])) {
@@ -30,20 +31,20 @@ ValueId Unscaled(const Rewriter& r, ValueId id, double& scale) {
   }
 }
 
-// Softmax(query key scale + mask) value
+// Matches MatMul(Softmax(MatMul(query, key) * scale + mask), value).
 Tensor RecognizeAttention(Rewriter& r, const Node& last, AttentionFilter is_worthwhile) {
   const ProductParams& outer = *last.params->As<ProductParams>();
-  const Node* softmax = r.OnlyMadeFor(last.inputs[0], "Softmax");
+  const Node* softmax = r.SingleUseProducerOf(last.inputs[0], "Softmax");
   if (softmax == nullptr || outer.transpose_a || outer.transpose_b) return {};
-  const auto product_behind = [&](ValueId id, double& scale) {
-    return r.OnlyMadeFor(Unscaled(r, id, scale), "BatchMatMulV2");
+  const auto unscaled_product = [&](ValueId id, double& scale) {
+    return r.SingleUseProducerOf(Unscaled(r, id, scale), "BatchMatMulV2");
   };
-  const auto masked = Operands(r.OnlyMadeFor(softmax->inputs[0], "AddV2"), [&](ValueId id) {
+  const auto masked = Operands(r.SingleUseProducerOf(softmax->inputs[0], "AddV2"), [&](ValueId id) {
     double unused = 1;
-    return product_behind(id, unused) != nullptr;
+    return unscaled_product(id, unused) != nullptr;
   });
   AttentionParams params = {.has_mask = masked.has_value(), .hidden_rows_are_nan = true};
-  const Node* product = product_behind(masked ? masked->first : softmax->inputs[0], params.scale);
+  const Node* product = unscaled_product(masked ? masked->first : softmax->inputs[0], params.scale);
   if (product == nullptr || product->params->As<ProductParams>()->transpose_a) return {};
 
   const Shape scores = r.shape(softmax->outputs[0]);
@@ -68,9 +69,9 @@ Tensor RecognizeAttention(Rewriter& r, const Node& last, AttentionFilter is_wort
   return FusedAttention(Pointers(inputs), params);
 }
 
-// The operand of a mean that keeps the last axis with one element.
-std::optional<ValueId> AveragedRows(const Rewriter& r, ValueId id) {
-  const Node* mean = r.MadeBy(id, "Mean");
+// If `id` is a Mean over the last axis with keep_dims, returns the Mean's operand.
+std::optional<ValueId> OperandOfRowMean(const Rewriter& r, ValueId id) {
+  const Node* mean = r.ProducerOf(id, "Mean");
   if (mean == nullptr || !AttrOf<bool>(*mean, "keep_dims")) return std::nullopt;
   const Ints axes = AttrOf<Ints>(*mean, "axes");
   const int rank = r.shape(id).rank();
@@ -81,21 +82,21 @@ std::optional<ValueId> AveragedRows(const Rewriter& r, ValueId id) {
 // (x - Mean(x)) / Sqrt(Mean(Square(x - Mean(x))) + epsilon) * scale + offset
 Tensor RecognizeLayerNorm(Rewriter& r, const Node& last) {
   const auto is_made_by = [&](std::string_view op) {
-    return [&r, op](ValueId id) { return r.OnlyMadeFor(id, op) != nullptr; };
+    return [&r, op](ValueId id) { return r.SingleUseProducerOf(id, op) != nullptr; };
   };
   const auto shifted = Operands(&last, is_made_by("Mul"));
   if (!shifted) return {};
-  const auto scaled = Operands(r.MadeBy(shifted->first, "Mul"), is_made_by("RealDiv"));
+  const auto scaled = Operands(r.ProducerOf(shifted->first, "Mul"), is_made_by("RealDiv"));
   if (!scaled) return {};
-  const Node& quotient = *r.MadeBy(scaled->first, "RealDiv");
-  const Node* centred = r.MadeBy(quotient.inputs[0], "Sub");
-  const Node* root = r.OnlyMadeFor(quotient.inputs[1], "Sqrt");
+  const Node& quotient = *r.ProducerOf(scaled->first, "RealDiv");
+  const Node* centred = r.ProducerOf(quotient.inputs[0], "Sub");
+  const Node* root = r.SingleUseProducerOf(quotient.inputs[1], "Sqrt");
   if (centred == nullptr || root == nullptr) return {};
   const ValueId x = centred->inputs[0];
-  const auto sum = Operands(r.OnlyMadeFor(root->inputs[0], "AddV2"),
+  const auto sum = Operands(r.SingleUseProducerOf(root->inputs[0], "AddV2"),
                             [&](ValueId id) { return r.Number(id).value_or(0) > 0; });
-  if (!sum || AveragedRows(r, centred->inputs[1]) != x) return {};
-  const Node* square = r.MadeBy(AveragedRows(r, sum->second).value_or(kNoValue), "Square");
+  if (!sum || OperandOfRowMean(r, centred->inputs[1]) != x) return {};
+  const Node* square = r.ProducerOf(OperandOfRowMean(r, sum->second).value_or(kNoValue), "Square");
   const Shape row = {r.shape(x)[-1]};
   if (square == nullptr || square->inputs[0] != centred->outputs[0] ||
       r.shape(scaled->second) != row || r.shape(shifted->second) != row) {

@@ -7,7 +7,7 @@ namespace tessera::internal {
 
 Graph RemoveDeadNodes(Graph graph) {
   std::vector<bool> needed(graph.values.size());
-  for (const ValueId id : graph.ValuesThatLeave()) needed[id] = true;
+  for (const ValueId id : graph.LiveOutValues()) needed[id] = true;
 
   std::vector<Node> kept;
   for (Node& node : std::views::reverse(graph.nodes)) {

@@ -11,7 +11,7 @@ Rewriter::Rewriter(Graph graph) : graph_(std::move(graph)) {
   for (const Node& node : graph_.nodes) {
     for (const ValueId id : node.inputs) ++readers_[id];
   }
-  for (const ValueId id : graph_.ValuesThatLeave()) ++readers_[id];
+  for (const ValueId id : graph_.LiveOutValues()) ++readers_[id];
 }
 
 Graph Rewriter::Apply(Graph graph, Rule rule) {
@@ -55,7 +55,7 @@ void Rewriter::Visit(Node node, Rule rule) {
 
 void Rewriter::Append(Node node) {
   const Node& added = nodes_.emplace_back(std::move(node));
-  for (const ValueId id : added.outputs) makers_[id] = &added;
+  for (const ValueId id : added.outputs) producers_[id] = &added;
 }
 
 Tensor Rewriter::operator[](ValueId id) {
@@ -93,14 +93,14 @@ void Rewriter::Record(const OpDef& op, const Params& params, Inputs inputs,
   Append(std::move(node));
 }
 
-const Node* Rewriter::MadeBy(ValueId id, std::string_view op) const {
-  const auto maker = makers_.find(id);
-  return maker != makers_.end() && maker->second->Is(op) ? maker->second : nullptr;
+const Node* Rewriter::ProducerOf(ValueId id, std::string_view op) const {
+  const auto producer = producers_.find(id);
+  return producer != producers_.end() && producer->second->Is(op) ? producer->second : nullptr;
 }
 
-const Node* Rewriter::OnlyMadeFor(ValueId id, std::string_view op) const {
+const Node* Rewriter::SingleUseProducerOf(ValueId id, std::string_view op) const {
   const auto readers = readers_.find(id);
-  return readers == readers_.end() || readers->second <= 1 ? MadeBy(id, op) : nullptr;
+  return readers == readers_.end() || readers->second <= 1 ? ProducerOf(id, op) : nullptr;
 }
 
 std::optional<double> Rewriter::Number(ValueId id) const {
@@ -132,7 +132,7 @@ std::optional<std::pair<ValueId, ValueId>> Operands(const Node* node,
   return std::nullopt;
 }
 
-bool RunsAlong(const Shape& shape, const Shape& whole, int axis) {
+bool IsVectorAlong(const Shape& shape, const Shape& whole, int axis) {
   const int from_end = axis < 0 ? axis : axis - whole.rank();
   return shape.rank() >= -from_end && shape.rank() <= whole.rank() &&
          shape[from_end] == whole[from_end] && shape.num_elements() == whole[from_end];

@@ -1,4 +1,4 @@
-// Goes through a graph's nodes in order, and lets a rule put other ops in the place of each.
+// Visits a graph's nodes in order, and lets a rule replace each with other ops.
 #pragma once
 
 #include <deque>
@@ -13,26 +13,29 @@ namespace tessera::internal {
 
 class Rewriter final : private Recorder {
  public:
-  // Gives what takes the place of the node's one output, or null to keep the node. It makes that
-  // with ordinary ops, which are traced. If one of them fails, the node is kept.
+  // Returns the replacement for the node's single output, or null to keep the node. A rule builds
+  // the replacement by calling ordinary ops, which the rewriter traces. If the replacement has
+  // failed, or differs in dtype or shape, the node is kept.
   using Rule = absl::FunctionRef<Tensor(Rewriter&, const Node&)>;
 
-  // For a graph on one device. It also removes the nodes that the replacements have made useless.
+  // Applies the rule to a single-device graph, and removes the nodes that become dead.
   static Graph Apply(Graph graph, Rule rule);
 
-  // The constant, or else a symbol.
+  // The value as a tensor to pass to ops: the constant itself, or else a symbolic tensor.
   Tensor operator[](ValueId id);
-  // For its values. It has no nodes meanwhile.
+  // Only the graph's values may be used. Its list of nodes is empty during the rewrite.
   const Graph& graph() const { return graph_; }
   const Value& value(ValueId id) const { return graph_.values[id]; }
   Shape shape(ValueId id) const { return value(id).shape; }
   bool MayFail(const Node& node) const { return graph_.MayFail(node); }
 
-  // The node that computes it, if that is the built-in op of this name.
-  const Node* MadeBy(ValueId id, std::string_view op) const;
-  // The same, if nothing else reads the value, so that replacing its reader saves that node.
-  const Node* OnlyMadeFor(ValueId id, std::string_view op) const;
-  // The value of a constant with one floating element. On a card, that waits for the slice.
+  // The node that computes the value, if it is the built-in op of this name; otherwise null.
+  const Node* ProducerOf(ValueId id, std::string_view op) const;
+  // Like ProducerOf, but null if the value has several readers. Replacing the only reader then
+  // makes the producer dead.
+  const Node* SingleUseProducerOf(ValueId id, std::string_view op) const;
+  // The value of a floating-point constant with one element. Reading it from a card waits for the
+  // slice.
   std::optional<double> Number(ValueId id) const;
 
  private:
@@ -46,20 +49,21 @@ class Rewriter final : private Recorder {
               absl::Span<const Tensor> outputs) override;
 
   Graph graph_;
-  std::deque<Node> nodes_;  // Those so far. A rule's pointers to them stay valid.
-  absl::flat_hash_map<ValueId, const Node*> makers_;
+  std::deque<Node> nodes_;  // The nodes so far. In a deque, a rule's pointers to them stay valid.
+  absl::flat_hash_map<ValueId, const Node*> producers_;
   absl::flat_hash_map<ValueId, int> readers_;
   absl::flat_hash_map<ValueId, ValueId> replacements_;
   absl::flat_hash_map<ValueId, Tensor> tensors_;
   absl::flat_hash_map<const void*, ValueId> ids_;
 };
 
-// The operand of a commutative node that `is_wanted`, and then the other. The node may be null.
+// For a commutative binary node, returns the operand that satisfies `is_wanted`, and then the other
+// one. Returns nullopt if neither does, or if `node` is null.
 std::optional<std::pair<ValueId, ValueId>> Operands(const Node* node,
                                                     absl::FunctionRef<bool(ValueId)> is_wanted);
 
 // Whether a tensor of this shape has one element for each position along an axis of `whole`.
-bool RunsAlong(const Shape& shape, const Shape& whole, int axis);
+bool IsVectorAlong(const Shape& shape, const Shape& whole, int axis);
 
 // An attr of a built-in op's node.
 template <typename T>

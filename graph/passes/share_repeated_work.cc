@@ -4,7 +4,7 @@
 namespace tessera::internal {
 
 Graph ShareRepeatedWork(Graph graph) {
-  // Each bare number is a constant of its own, so those count by their bytes.
+  // Each host scalar is a separate constant, so host scalars are compared by their bytes.
   const auto key_of = [](const Rewriter& r, const Node& node) {
     std::string key;
     for (const ValueId id : node.inputs) {
@@ -21,11 +21,12 @@ Graph ShareRepeatedWork(Graph graph) {
   };
   absl::flat_hash_map<std::pair<const OpDef*, std::string>, Node> earlier;
   return Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) -> Tensor {
-    // An update would lose its place, and keeping a fill costs more than filling again.
+    // Sharing an update would keep it from running in place. For an op without inputs, such as a
+    // fill, keeping the result alive costs more than computing it again.
     if (TraitsOf(*node.op).updates_inputs || node.inputs.empty()) return {};
-    const auto [twin, is_new] = earlier.try_emplace(key_of(r, node), node);
-    if (is_new || !twin->second.params->Equals(*node.params)) return {};
-    return r[twin->second.outputs[0]];
+    const auto [original, is_new] = earlier.try_emplace(key_of(r, node), node);
+    if (is_new || !original->second.params->Equals(*node.params)) return {};
+    return r[original->second.outputs[0]];
   });
 }
 

@@ -17,7 +17,7 @@ Ints PermutationOf(const Node& transpose) {
 
 Tensor SimplifyView(Rewriter& r, const Node& view) {
   ValueId source = view.inputs[0];
-  if (const Node* inner = r.MadeBy(source, "Reshape")) source = inner->inputs[0];
+  if (const Node* inner = r.ProducerOf(source, "Reshape")) source = inner->inputs[0];
   if (r.value(source).view().is_host_scalar) return {};
   return Reshaped(r[source], DimsOf(r.shape(view.outputs[0])));
 }
@@ -25,7 +25,7 @@ Tensor SimplifyView(Rewriter& r, const Node& view) {
 Tensor SimplifyTranspose(Rewriter& r, const Node& transpose) {
   Ints order = PermutationOf(transpose);
   ValueId source = transpose.inputs[0];
-  if (const Node* inner = r.MadeBy(source, "Transpose")) {
+  if (const Node* inner = r.ProducerOf(source, "Transpose")) {
     const Ints first = PermutationOf(*inner);
     for (int64_t& axis : order) axis = first[axis];
     source = inner->inputs[0];
@@ -40,7 +40,7 @@ Tensor SimplifyProduct(Rewriter& r, const Node& product) {
   bool transposed[] = {params.transpose_a, params.transpose_b};
   bool has_changed = false;
   for (int i = 0; i < 2; ++i) {
-    const Node* transpose = r.MadeBy(operands[i], "Transpose");
+    const Node* transpose = r.ProducerOf(operands[i], "Transpose");
     if (transpose == nullptr) continue;
     Ints order = PermutationOf(*transpose);
     std::swap(order.rbegin()[0], order.rbegin()[1]);

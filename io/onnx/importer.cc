@@ -13,7 +13,8 @@
 namespace tessera::internal::onnx {
 namespace {
 
-// Functions that call each other can stand for more nodes than any memory holds.
+// Inlining functions that call each other can produce more nodes than fit in memory, so the
+// importer estimates the size of what it adds, and stops at this limit.
 constexpr int64_t kMostInlinedBytes = int64_t{64} << 20;
 constexpr int64_t kBytesOfStep = 256;
 constexpr int kDeepestNesting = 64;
@@ -33,7 +34,7 @@ std::optional<int64_t> DefaultOpset(const OperatorSets& sets) {
   return std::nullopt;
 }
 
-// A name from the file as a message may show it.
+// Formats a name from the file for a message: unquoted, unless it is empty or Quoted alters it.
 std::string Printable(std::string_view name) {
   const std::string quoted = Quoted(name);
   return quoted.size() == name.size() + 2 && !name.empty() ? std::string(name) : quoted;
@@ -45,7 +46,7 @@ std::string NameOf(const file::Node& node) {
   return is_named ? Quoted(node.name()) : "that gives " + Quoted(node.output(0));
 }
 
-// The names of one graph or of one call of a function.
+// The value names that are defined in one graph, or in one call of a function.
 struct NameScope {
   std::optional<Slot> Find(std::string_view name) const {
     if (const auto found = slots.find(name); found != slots.end()) return found->second;
@@ -53,7 +54,7 @@ struct NameScope {
   }
 
   std::optional<int64_t> opset{};
-  const GivenAttributes* arguments = nullptr;  // Within a function, those of its call.
+  const GivenAttributes* arguments = nullptr;  // Within a function, the attributes of the call.
   int depth = 0;
   const NameScope* outer = nullptr;
   absl::flat_hash_map<std::string_view, Slot> slots{};
@@ -171,7 +172,7 @@ class Importer {
       return Error(absl::StatusCode::kUnimplemented, "it has sparse weights. Save them as dense.");
     }
     for (const file::Tensor& tensor : graph.initializer()) {
-      TESSERA_RETURN_IF_ERROR(Spend(kBytesOfStep));
+      TESSERA_RETURN_IF_ERROR(ChargeImportBudget(kBytesOfStep));
       TESSERA_ASSIGN_OR_RETURN(scope.slots[tensor.name()], AddTensor(tensor));
     }
     return absl::OkStatus();
@@ -194,15 +195,16 @@ class Importer {
 
   absl::Status AddSubgraph(const file::Graph& graph, const NameScope& outer, Block& block) {
     NameScope scope = {outer.opset, outer.arguments, outer.depth + 1, &outer};
-    TESSERA_RETURN_IF_ERROR(Spend(kBytesOfStep * (1 + graph.input_size() + graph.output_size())));
+    TESSERA_RETURN_IF_ERROR(
+        ChargeImportBudget(kBytesOfStep * (1 + graph.input_size() + graph.output_size())));
     for (const file::ValueInfo& input : graph.input()) scope.slots[input.name()] = slot_count_++;
     TESSERA_RETURN_IF_ERROR(AddInitializers(graph, scope));
     return AddBody(graph, scope, block);
   }
 
-  absl::Status Spend(int64_t bytes) {
-    spent_ += bytes;
-    if (spent_ <= kMostInlinedBytes) return absl::OkStatus();
+  absl::Status ChargeImportBudget(int64_t bytes) {
+    charged_bytes_ += bytes;
+    if (charged_bytes_ <= kMostInlinedBytes) return absl::OkStatus();
     return Exhausted("with its functions inlined, it has over 200,000 nodes. Split the model.");
   }
 
@@ -210,12 +212,13 @@ class Importer {
     if (scope.depth > kDeepestNesting) {
       return Damaged("its functions call themselves, or nest over ", kDeepestNesting, " deep");
     }
-    TESSERA_ASSIGN_OR_RETURN(const std::vector<const file::Node*> order, InOrder(nodes));
+    TESSERA_ASSIGN_OR_RETURN(const std::vector<const file::Node*> order, TopologicalOrder(nodes));
     for (const file::Node* node : order) TESSERA_RETURN_IF_ERROR(AddNode(*node, scope, block));
     return absl::OkStatus();
   }
 
-  // Within a function, an attribute may stand for one of the call's, which may be absent.
+  // Within a function, an attribute may refer to an attribute of the call. If the call does not
+  // have that one, the attribute is left out.
   absl::StatusOr<GivenAttributes> AttributesOf(const file::Node& node, const NameScope& scope) {
     GivenAttributes given;
     for (const file::Attribute& attribute : node.attribute()) {
@@ -230,14 +233,14 @@ class Importer {
       }
       const int64_t numbers =
           int64_t{1} + value->ints_size() + value->floats_size() + value->strings_size();
-      TESSERA_RETURN_IF_ERROR(Spend(8 * numbers + std::ssize(value->s())));
+      TESSERA_RETURN_IF_ERROR(ChargeImportBudget(8 * numbers + std::ssize(value->s())));
     }
     return given;
   }
 
   absl::Status AddNode(const file::Node& node, NameScope& scope, Block& block) {
     const int64_t edges = int64_t{node.input_size()} + node.output_size();
-    TESSERA_RETURN_IF_ERROR(Spend(kBytesOfStep + 8 * edges));
+    TESSERA_RETURN_IF_ERROR(ChargeImportBudget(kBytesOfStep + 8 * edges));
     TESSERA_ASSIGN_OR_RETURN(const GivenAttributes given, AttributesOf(node, scope));
     std::vector<Slot> inputs(node.input_size(), kAbsent);
     for (int i = 0; i < node.input_size(); ++i) {
@@ -252,7 +255,7 @@ class Importer {
       Step step = {.op = op, .name = NameOf(node), .inputs = std::move(inputs)};
       TESSERA_ASSIGN_OR_RETURN(outputs, AddStep(node, std::move(step), given, scope, block));
     } else {
-      TESSERA_ASSIGN_OR_RETURN(outputs, LookInside(node, scope));
+      TESSERA_ASSIGN_OR_RETURN(outputs, CheckSubgraphs(node, scope));
     }
     for (int i = 0; i < node.output_size(); ++i) {
       if (node.output(i).empty()) continue;
@@ -262,7 +265,7 @@ class Importer {
     return absl::OkStatus();
   }
 
-  // Null if it is missing.
+  // Returns null, and records the reason in `missing_`, if tessera does not support the operator.
   const Operator* FindOperator(const file::Node& node, const NameScope& scope) {
     const bool is_standard = IsDefaultDomain(node.domain());
     const auto found = AllOperators().find(node.op_type());
@@ -280,8 +283,9 @@ class Importer {
     return nullptr;
   }
 
-  // For a missing operator, whose subgraphs may lack more.
-  absl::StatusOr<std::vector<Slot>> LookInside(const file::Node& node, const NameScope& scope) {
+  // Imports the subgraphs of an unsupported operator only so that the error also lists what they
+  // need. Returns placeholder slots for the node's outputs.
+  absl::StatusOr<std::vector<Slot>> CheckSubgraphs(const file::Node& node, const NameScope& scope) {
     for (const file::Attribute& attribute : node.attribute()) {
       Block unused;
       if (attribute.has_g()) TESSERA_RETURN_IF_ERROR(AddSubgraph(attribute.g(), scope, unused));
@@ -292,8 +296,9 @@ class Importer {
   absl::StatusOr<std::vector<Slot>> Inline(const file::Function& function,
                                            const std::vector<Slot>& inputs, GivenAttributes given,
                                            const NameScope& caller, Block& block) {
-    TESSERA_RETURN_IF_ERROR(Spend(int64_t{32} * (function.input_size() + function.output_size() +
-                                                 function.default_attribute_size())));
+    TESSERA_RETURN_IF_ERROR(
+        ChargeImportBudget(int64_t{32} * (function.input_size() + function.output_size() +
+                                          function.default_attribute_size())));
     for (const file::Attribute& fallback : function.default_attribute()) {
       given.emplace(fallback.name(), &fallback);
     }
@@ -361,7 +366,7 @@ class Importer {
     return block.steps.emplace_back(std::move(step)).outputs;
   }
 
-  // `given` is null if the node does not have it.
+  // `given` is null if the node does not have the attribute.
   absl::Status AddAttribute(const AttributeRule& rule, const file::Attribute* given,
                             const NameScope& scope, Step& step) {
     using enum AttributeRule::Kind;
@@ -404,7 +409,7 @@ class Importer {
         break;
       }
       case kType:
-        // Where it is optional, 0 asks for the default.
+        // For an optional type attribute, 0 selects the default.
         if (given->i() == 0 && !rule.is_required) break;
         attributes[rule.name] = TypeOf(given->i()).value_or(DType::kFloat32);
         break;
@@ -427,7 +432,7 @@ class Importer {
   std::map<const file::Tensor*, Slot> tensor_slots_;
   std::map<Slot, StoredValue> stored_;
   std::map<std::string_view, std::set<std::string>> missing_;
-  int64_t spent_ = 0;
+  int64_t charged_bytes_ = 0;
 };
 
 }  // namespace

@@ -5,7 +5,8 @@
 namespace tessera::internal::onnx {
 
 // Runs a program once, as ordinary ops, so a trace or a tape sees them. A step whose inputs are all
-// known is folded: it runs on `host`, a device of another context, where neither sees it.
+// known on the host is constant-folded: it runs on `host`, a device of another context, where no
+// trace or tape sees it.
 class Interpreter {
  public:
   Interpreter(const Program& program, Device& device, Device& host, std::optional<DType> narrow)
@@ -24,7 +25,7 @@ class Interpreter {
   absl::Status RunStep(const Step& step);
   absl::Status RunBranch(const Step& step, const Node& node);
   absl::Status ReadToHost(Slot slot);
-  // False if the results are too large for the host, or if it fails.
+  // Returns false if the step fails on the host, or if its results are too large to fold.
   bool TryToFold(const Step& step, absl::Span<const Value* const> inputs);
 
   const Program& program_;

@@ -47,8 +47,8 @@ absl::StatusOr<absl::Cord> MapFile(const fs::path& path) {
   return bytes;
 }
 
-// Else all that has been read would count as the process's memory until the model is loaded. The
-// pages stay in the system's cache, and come back if they are read again.
+// Without this, every page that has been read would count as the process's resident memory until
+// the model is loaded. The pages stay in the page cache, and are mapped again if they are read.
 void DropResidentPages(const absl::Cord& mapping) {
   for (const std::string_view whole : mapping.Chunks()) {
     madvise(const_cast<char*>(whole.data()), whole.size(), MADV_DONTNEED);
@@ -139,8 +139,9 @@ absl::StatusOr<StoredValue> ModelFile::Locate(const file::Tensor& tensor, DType 
   return stored;
 }
 
-// Hugging Face's cache links every file of a model into one folder of blobs. So a link may lead
-// into the folder where the model's file really is, too.
+// External data must lie within the model's folder. Hugging Face's cache, however, makes each file
+// of a model a symbolic link into one folder of blobs, so a link may also lead to the folder that
+// holds the real model file.
 absl::StatusOr<fs::path> ModelFile::ResolveLocation(const std::string& location) const {
   const absl::Status outside =
       Error(absl::StatusCode::kPermissionDenied,

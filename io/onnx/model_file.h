@@ -15,25 +15,25 @@ absl::Status Damaged(const Parts&... parts) {
       absl::StrCat(parts..., ". Export or download the model again."));
 }
 
-// A tensor whose bytes are all there, but have not been read yet.
+// A tensor whose bytes have been located and checked for size, but not read yet.
 struct StoredValue {
-  // Puts it on the device, or, if it is small, on the host or on both. With `narrow`, float32
-  // takes that type on the device.
+  // Loads a large tensor to the device. A small one is kept on the host, and unless it is int32 or
+  // int64, on the device as well. With `narrow`, float32 is converted to that type on the device.
   absl::StatusOr<Value> Load(Device& device, std::optional<DType> narrow) const;
 
   DType dtype = DType::kFloat32;
   Shape shape{};
   absl::Cord bytes{};
-  absl::Cord mapping{};  // The whole file that they are in.
+  absl::Cord mapping{};  // The whole mapped file that `bytes` comes from.
 };
 
-// A model's file, and those of its external data. They are mapped, not read.
+// A model's file and its external data files, all memory-mapped.
 class ModelFile {
  public:
   static absl::StatusOr<std::unique_ptr<ModelFile>> Open(const std::string& path);
 
   const file::Model& model() const { return model_; }
-  // `dtype` is that of the tensor's data_type.
+  // Finds the tensor's bytes. `dtype` must correspond to the tensor's data_type.
   absl::StatusOr<StoredValue> Locate(const file::Tensor& tensor, DType dtype);
 
  private:

@@ -30,11 +30,11 @@ std::set<std::string_view> NamesReadBy(const file::Node& node) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<const file::Node*>> InOrder(const NodeList& nodes) {
-  absl::flat_hash_map<std::string_view, int> makers;
+absl::StatusOr<std::vector<const file::Node*>> TopologicalOrder(const NodeList& nodes) {
+  absl::flat_hash_map<std::string_view, int> producers;
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : nodes[i].output()) {
-      if (!name.empty() && !makers.emplace(name, i).second) {
+      if (!name.empty() && !producers.emplace(name, i).second) {
         return Damaged("two nodes give ", Quoted(name));
       }
     }
@@ -44,9 +44,9 @@ absl::StatusOr<std::vector<const file::Node*>> InOrder(const NodeList& nodes) {
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string_view name : NamesReadBy(nodes[i])) {
-      const auto maker = makers.find(name);
-      if (maker == makers.end()) continue;
-      readers[maker->second].push_back(i);
+      const auto producer = producers.find(name);
+      if (producer == producers.end()) continue;
+      readers[producer->second].push_back(i);
       ++awaited[i];
     }
     if (awaited[i] == 0) ready.push(i);

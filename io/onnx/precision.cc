@@ -7,17 +7,18 @@
 namespace tessera::internal::onnx {
 namespace {
 
-// Their results are often far larger than their inputs, as within a norm that is spelled out.
+// Operators whose results are often far larger than their inputs, as in a norm that is written as
+// separate ops. With float16, they run in float32.
 constexpr std::string_view kWidening[] = {"Exp",      "Pow",       "Reciprocal",
                                           "ReduceL2", "ReduceSum", "ReduceSumSquare"};
-// They carry such a result on.
+// With float16, these operators run in float32 if an input needs that; see NeedsFloat32.
 constexpr std::string_view kPromoting[] = {"Add", "Clip", "Div", "Max",
                                            "Min", "Mul",  "Sub", "Where"};
-// They take float32 statistics beside a 16-bit tensor.
+// Operators that accept float32 statistics beside a 16-bit tensor, and so need no conversion.
 constexpr std::string_view kMixing[] = {"BatchNormalization", "GroupNormalization",
                                         "InstanceNormalization"};
 
-// Whether it may be an epsilon, a mask, or something else that float16 cannot hold.
+// Whether the value may be an epsilon, a mask, or something else that float16 cannot hold.
 bool NeedsFloat32(const Value* value) {
   if (value == nullptr || value->dtype != DType::kFloat32) return false;
   if (!value->is_known()) return true;

@@ -5,8 +5,9 @@
 
 namespace tessera::internal::onnx {
 
-// What does not come from a 16-bit value, such as the angle of a position, stays float32 until it
-// meets one. Since float16 has a small range, it also keeps the steps that need more in float32.
+// Returns the conversion to apply to a step's inputs. A value that is not computed from a 16-bit
+// value, such as the angle of a position, stays float32 until a step combines it with one. Since
+// float16 has a small range, steps that need a larger range also run in float32.
 Node::Conversion ConversionFor(const Operator& op, absl::Span<const Value* const> inputs,
                                std::optional<DType> narrow);
 

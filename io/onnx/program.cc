@@ -5,7 +5,7 @@
 namespace tessera::internal::onnx {
 namespace {
 
-// All that a step makes or reads, within its branches too.
+// Appends every slot that the step reads or writes, including those within its branches.
 void CollectSlots(const Step& step, std::vector<Slot>& slots) {
   slots.insert(slots.end(), step.inputs.begin(), step.inputs.end());
   slots.insert(slots.end(), step.outputs.begin(), step.outputs.end());
@@ -15,8 +15,8 @@ void CollectSlots(const Step& step, std::vector<Slot>& slots) {
   }
 }
 
-// Goes backward, so the first use of a value that it meets is the last. `is_needed` says which
-// values are needed after the block, and is the same again on return.
+// Visits the steps backwards, so the first use of a value that it finds is the last to run.
+// `is_needed` says which values are needed after the block, and is restored before returning.
 void MarkLastUses(Block& block, std::vector<bool>& is_needed) {
   std::vector<Slot> marked;
   const auto mark = [&](Slot slot) {

@@ -9,7 +9,7 @@
 
 namespace tessera::internal::onnx {
 
-// The number of a value. It is unique across the branches.
+// The index of a value. Slots are unique in the whole program, branches included.
 using Slot = int;
 inline constexpr Slot kAbsent = -1;
 
@@ -26,12 +26,12 @@ struct Step {
   Node::Form form{};
   std::vector<Slot> inputs{};
   std::vector<Slot> outputs{};
-  std::vector<Block> branches{};  // Of an If: then, and else.
-  std::vector<Slot> last_uses{};  // Nothing after it needs these.
+  std::vector<Block> branches{};  // For an If: the then branch and the else branch.
+  std::vector<Slot> last_uses{};  // The values that no later step needs.
 };
 
 struct Program {
-  // With the dtypes of the file.
+  // With the dtypes that the file declares, before any conversion to 16 bits.
   std::vector<OnnxValueInfo> inputs;
   std::vector<OnnxValueInfo> outputs;
   std::vector<Slot> input_slots;
@@ -40,7 +40,7 @@ struct Program {
   bool is_quantized = false;
 };
 
-// Fills in the steps' `last_uses`, and says for each of that many slots whether anything reads it.
+// Fills in the steps' `last_uses`. Returns, for each slot, whether the program uses it.
 std::vector<bool> FindLastUses(Block& main, size_t slot_count);
 
 }  // namespace tessera::internal::onnx

@@ -14,7 +14,7 @@ namespace {
 
 constexpr size_t kMostSignatures = 16;
 constexpr int64_t kMostTracesInARow = 3;
-// A step that would take more than this to fold runs on the model's device.
+// The memory limit of the folding device. A step that needs more runs on the model's device.
 constexpr int64_t kFoldingBytes = int64_t{4} << 20;
 
 std::vector<OnnxValueInfo> AfterConversion(std::vector<OnnxValueInfo> infos,
@@ -86,7 +86,8 @@ absl::StatusOr<Session::Tensors> Session::CheckInputs(const OnnxModel::Tensors& 
     if (found == given.end()) {
       return Invalid("the input ", Quoted(info.name), " is missing. Give ", expected(), ".");
     }
-    // As an op, Identity checks the tensor's context and brings it over under the device policy.
+    // Identity is an op, so it checks the tensor's context, and copies the tensor to the model's
+    // device if the device policy allows that.
     const Tensor input = Identity(found->second);
     if (IsFailed(input)) return At(absl::StrCat("the input ", Quoted(info.name)), input.status());
     const bool has_dtype = input.dtype() == info.dtype || input.dtype() == program_.inputs[i].dtype;
@@ -103,12 +104,13 @@ absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
   const OnDevice on_its_device(device_.get());
   TESSERA_ASSIGN_OR_RETURN(const Tensors inputs, CheckInputs(given));
   const std::string signature = SignatureOf(inputs);
-  // The caller's own trace or tape is to see each op.
+  // If the caller is tracing or has a tape, interpret the model so that each op is recorded.
   if (this_thread.recorder == nullptr && ShouldReplay(signature)) {
     Tensors outputs = replay_(inputs);
     const auto failed = std::ranges::find_if(outputs, IsFailed);
     if (failed == outputs.end()) return outputs;
-    // Interpreting names the node that fails, and may fit where a plan for all memory does not.
+    // Fall back to the interpreter. Its error names the node that fails, and it may succeed where
+    // there was no room for the compiled graph's whole memory plan.
     failed->status().IgnoreError();
   }
   Interpreter interpreter(program_, *device_, *host_, narrow_);
@@ -120,7 +122,8 @@ absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
 Session::Tensors Session::Trace(const Tensors& inputs) const {
   absl::StatusOr<Tensors> outputs = Interpreter(program_, *device_, *host_, narrow_).Run(inputs);
   if (outputs.ok()) return *std::move(outputs);
-  // Run interprets the call next, and reports what that finds. So Sync need not know of this error.
+  // Run will interpret the call next and report any error from that. So this failure is not
+  // registered with the device, and Sync does not report it.
   const auto failure = std::make_shared<Failure>(outputs.status());
   return Tensors(outputs_.size(), FailedTensor(device_.get(), failure));
 }

@@ -9,8 +9,9 @@
 
 namespace tessera::internal::onnx {
 
-// What an OnnxModel holds. A call with new shapes is traced, and from then on replayed. But where
-// call after call has new shapes, as with a growing cache, those are interpreted until they return.
+// The state behind an OnnxModel. A call with new input shapes is traced, and later calls with those
+// shapes replay the trace. If several calls in a row have new shapes, as with a growing cache,
+// further new shapes are interpreted, and traced only when they occur again.
 class Session {
  public:
   static absl::StatusOr<std::shared_ptr<Session>> Load(const std::string& path, DeviceRef device,
@@ -21,7 +22,7 @@ class Session {
   const std::vector<OnnxValueInfo>& outputs() const { return outputs_; }
   Device& device() const { return *device_; }
 
-  // In the order of outputs().
+  // Returns the results in the order of outputs().
   absl::StatusOr<std::vector<Tensor>> Run(const OnnxModel::Tensors& given);
 
  private:
@@ -34,7 +35,7 @@ class Session {
   absl::Status StartHost();
   absl::StatusOr<Tensors> CheckInputs(const OnnxModel::Tensors& given) const;
   Tensors Trace(const Tensors& inputs) const;
-  // It then counts as the most recent call.
+  // Whether to run the call through `replay_`. Also marks the signature as the most recently used.
   bool ShouldReplay(const std::string& signature);
   void NoteUntraceable(const std::string& signature);
 

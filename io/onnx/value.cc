@@ -11,7 +11,7 @@
 namespace tessera::internal::onnx {
 namespace {
 
-// By ONNX's code. Those that tessera has bear its names.
+// Indexed by ONNX's type code. The types that tessera supports have tessera's dtype names.
 constexpr std::string_view kTypeNames[] = {
     "undefined",      "float32",  "uint8",        "int8",           "uint16",
     "int16",          "int32",    "int64",        "string",         "bool",

@@ -17,18 +17,18 @@ struct Value {
   static Value OfBytes(DType dtype, const Shape& shape, std::string bytes);
 
   bool is_known() const { return bytes != nullptr; }
-  // As a tensor of `wanted`, which may differ from its dtype if both are floating.
+  // Returns the value as a tensor of `wanted`, which may differ from `dtype` if both are floating.
   Tensor On(Device& device, DType wanted) const;
 
   DType dtype = DType::kFloat32;
   Shape shape{};
-  // Beside bytes of float32, it may hold them in the model's 16-bit type.
+  // If `bytes` holds float32, the tensor may hold the same numbers in the model's 16-bit type.
   Tensor tensor{};
   std::shared_ptr<const std::string> bytes{};
 };
 
-// Turns float32 into a 16-bit type. A finite number stays finite, since models mask with the lowest
-// float32, and then multiply that by 0.
+// Converts float32 to a 16-bit type. Finite numbers saturate rather than become infinite, because
+// models mask with the lowest float32 and then multiply that by 0.
 std::string Narrowed(std::string_view floats, DType dtype);
 
 // Absent for an element type that tessera lacks.

@@ -42,12 +42,13 @@ const NvrtcApi& Nvrtc() {
 }
 
 std::vector<std::string> OptionsFor(int architecture) {
-  // Without contraction, each op rounds as it does by itself. Hopper's wgmma needs the suffix.
+  // With FMA contraction off, each op rounds as its eager kernel does. Hopper's wgmma needs the "a"
+  // suffix.
   return {"--std=c++20", "--device-as-default-execution-space", "--fmad=false",
           absl::StrCat("--gpu-architecture=sm_", architecture, architecture == 90 ? "a" : "")};
 }
 
-// All that decides the machine code, but for the program.
+// Everything but the program that determines the machine code. It prefixes each disk cache key.
 std::string DescribeCompiler(int architecture) {
   int major = 0;
   int minor = 0;
@@ -138,7 +139,7 @@ absl::StatusOr<std::vector<std::string>> CompileAll(const std::vector<std::strin
     }
     return absl::OkStatus();
   };
-  // Where no thread can be started, such a future does its work when it is asked for.
+  // With its default policy, std::async runs the work in get() if it cannot start a thread.
   std::vector<std::future<absl::Status>> helpers(
       std::min({missing.size(), UsableCores(), kMostThreads}) - 1);
   for (std::future<absl::Status>& helper : helpers) helper = std::async(work);

@@ -1,4 +1,4 @@
-// NVRTC, which is loaded on first use. It needs no card.
+// Compiles kernels with NVRTC, which is loaded on first use. Compiling needs no card.
 #pragma once
 
 #include <string>
@@ -12,7 +12,8 @@ absl::StatusOr<std::string> LocateNvrtc();
 // False if NVRTC is missing, or older than the card. The architecture is 90 for Hopper.
 bool CanCompileFor(int architecture);
 
-// The machine code of each program, from the disk cache or else from several threads at once.
+// Returns each program's machine code. Programs that are not in the disk cache are compiled in
+// parallel.
 absl::StatusOr<std::vector<std::string>> CompileAll(const std::vector<std::string>& programs,
                                                     int architecture);
 

@@ -33,7 +33,7 @@ const ModuleApi& Modules() {
   return api.Get();
 }
 
-// What one card has loaded.
+// The kernels that are loaded on one card.
 struct CardKernels {
   std::shared_ptr<const LoadedKernel> Find(const std::string& program) {
     const std::lock_guard lock(mutex);

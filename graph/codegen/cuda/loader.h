@@ -11,8 +11,8 @@ namespace tessera::internal {
 // Absent unless the device is on a card that NVRTC can compile for.
 std::optional<CardTarget> TargetOf(Device& device);
 
-// Sets each one's `loaded`. A card keeps what it has loaded, since unloading would wait for every
-// slice's kernels.
+// Compiles and loads the kernels as needed, and sets each kernel's `loaded`. Kernels are never
+// unloaded, because unloading would wait for every slice's kernels.
 absl::Status LoadKernels(absl::Span<GeneratedKernel> kernels, Device& device, CardTarget target);
 
 absl::Status LaunchGenerated(const GeneratedKernel& kernel, const KernelContext& context,

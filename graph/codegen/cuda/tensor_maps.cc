@@ -5,7 +5,7 @@
 namespace tessera::internal {
 namespace {
 
-// A box has this many channels, which fill one swizzled row of 128 bytes.
+// A box, the unit of a TMA copy, has this many channels: one swizzled row of 128 bytes.
 constexpr cuuint32_t kBoxChannels = 64;
 constexpr cuuint64_t kElementBytes = 2;
 
@@ -20,7 +20,8 @@ const TensorMapApi& MapApi() {
   return api.Get();
 }
 
-// For an array of [lines, taps, channels]. A box is one tap of `box_lines` lines.
+// Describes an array of [lines, taps, channels], where a tap is one position in a filter. A box
+// holds one tap of `box_lines` lines.
 absl::Status EncodeLines(void* data, cuuint64_t lines, cuuint64_t taps, cuuint64_t channels,
                          cuuint32_t box_lines, CUtensorMap& map) {
   const cuuint64_t dims[] = {channels, taps, lines};
@@ -34,7 +35,8 @@ absl::Status EncodeLines(void* data, cuuint64_t lines, cuuint64_t taps, cuuint64
                   "cuTensorMapEncodeTiled");
 }
 
-// For images with their channels last. A box is one tap of the windows of `box_pixels` results.
+// Describes channels-last images in im2col mode. A box holds the input pixels at one tap of the
+// windows of `box_pixels` consecutive output pixels.
 absl::Status EncodeWindows(void* data, const Window& window, cuuint32_t box_pixels,
                            CUtensorMap& map) {
   const WindowAxis& y = window.axes[1];
@@ -44,7 +46,7 @@ absl::Status EncodeWindows(void* data, const Window& window, cuuint32_t box_pixe
                              size(window.batch)};
   const cuuint64_t pixel = dims[0] * kElementBytes;
   const cuuint64_t strides[] = {pixel, pixel * dims[1], pixel * dims[1] * dims[2]};
-  // Where the first and the last windows start, from the image's first and last pixels.
+  // Where the first and the last windows start, relative to the image's first and last pixels.
   const int lower[] = {static_cast<int>(-x.before), static_cast<int>(-y.before)};
   const int upper[] = {static_cast<int>(x.At(x.output - 1, 0) - (x.input - 1)),
                        static_cast<int>(y.At(y.output - 1, 0) - (y.input - 1))};

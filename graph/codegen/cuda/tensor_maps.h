@@ -1,4 +1,4 @@
-// What Hopper's copy engine needs to know of a tiled product's operands.
+// Describes a tiled product's operands to Hopper's Tensor Memory Accelerator (TMA).
 #pragma once
 
 #include <cuda.h>
@@ -7,13 +7,13 @@
 
 namespace tessera::internal {
 
-// As device/instructions.cuh declares it.
+// Must match the struct of the same name in device/instructions.cuh.
 struct TensorMaps {
   CUtensorMap rows;
   CUtensorMap weights;
 };
 
-// The kernel's first two inputs are those operands.
+// The product's operands must be the kernel's first two inputs.
 absl::Status EncodeTensorMaps(const TileOperands& tile, const KernelContext& context,
                               TensorMaps& maps);
 

@@ -1,8 +1,8 @@
-// Attention for one head. As in the single op, each query keeps its largest score so far, the sum
-// of its weights, and its weighted values.
+// Attention for one head, with an online softmax as in the eager op: each query keeps its largest
+// score so far, the sum of its weights, and the weighted sum of its values.
 //
-// `key_at(row, pack)`, and the like for the other operands, give the address of eight elements.
-// `masked(query, key, score)` applies the mask.
+// `key_at(row, pack)`, and the like for the other operands, return the address of a pack of eight
+// elements. `masked(query, key, score)` applies the mask.
 #pragma once
 
 #include "tessera/graph/codegen/device/rows.cuh"
@@ -10,7 +10,7 @@
 namespace tessera::internal::generated {
 
 struct AttentionRule {
-  // The query sees no key from this one on.
+  // Returns the end of the range of keys that the query attends to.
   int KeyEnd(int query, int length) const {
     if (!causal) return length;
     return Clamp(query + (queries_are_last ? length - queries : query_offset) + 1, 0, length);
@@ -28,11 +28,11 @@ struct AttentionRule {
   bool hidden_rows_are_nan;
 };
 
-// What to subtract from scores whose largest is this.
+// The amount to subtract from the scores before exp. If all are -inf, subtracting that gives NaN.
 inline float ShiftFor(float largest) { return largest == MinusInfinity() ? 0 : largest; }
 
-// The block takes one query, and a few lanes take each key. `query_pack(pack)` gives eight elements
-// of the query, and `read_length()` the number of keys that count.
+// One block handles one query, and kLanes lanes handle each key. `query_pack(pack)` returns eight
+// elements of the query, and `read_length()` the number of valid keys.
 template <typename T, int kWidth, int kValueWidth, int kLanes, int kThreads, int kUnroll>
 void AttendOneQuery(const AttentionRule& rule, int query, const auto& read_length,
                     const auto& query_pack, const auto& key_at, const auto& value_at,
@@ -60,7 +60,8 @@ void AttendOneQuery(const AttentionRule& rule, int query, const auto& read_lengt
   float sums[8] = {};
   int first = 0;
   do {
-    // These loads do not wait for the length.
+    // These loads are clamped to `rule.keys` rather than `end`, so they need not wait for the
+    // length to be loaded.
     Pack<T, 8> keys[kUnroll];
     Pack<T, 8> values[kUnroll];
 #pragma unroll
@@ -130,9 +131,9 @@ void AttendOneQuery(const AttentionRule& rule, int query, const auto& read_lengt
   }
 }
 
-// The block takes 64 queries of 16-bit elements. Each of a team's four warps takes 16 of them on
-// the tensor cores, and a lane then holds parts of two rows of scores, eight apart. If there are
-// two teams, they take turns with the keys, and are done in half the time.
+// One block handles 64 queries of 16-bit elements. A team is four warps, each of which computes 16
+// queries on the tensor cores; a lane then holds parts of two rows of scores, eight rows apart. Two
+// teams process alternate tiles of keys, which halves the time.
 template <typename T, int kWidth, int kValueWidth, int kTeams>
 class QueryTile {
  public:
@@ -185,7 +186,7 @@ class QueryTile {
   static int thread() { return threadIdx.x % kThreads; }
   static int lane() { return threadIdx.x % kWarp; }
   int Query(int half) const { return first_query_ + thread() / kWarp * 16 + lane() / 4 + half * 8; }
-  // The rows are padded, which spreads a column over the banks. Keys and values have two buffers.
+  // Rows are padded by 8 elements to avoid bank conflicts. Keys and values are double-buffered.
   static T* queries() { return reinterpret_cast<T*>(SharedMemory()) + team() * kElementsOfTeam; }
   static T* keys(unsigned first) {
     return queries() + (1 + first / kTurn % 2) * kSide * (kWidth + 8);
@@ -257,7 +258,8 @@ class QueryTile {
     }
   }
 
-  // A weight goes in as its rounded value and the rest, so that it is as exact as in the single op.
+  // Each weight is split into its 16-bit rounding and the remainder, and both are multiplied, so
+  // the result is as accurate as the eager op's.
   void AddValues(int first, const float (&weights)[kSide / 8][4]) {
     const T* const corner = values(first) + lane() % 16 * (kValueWidth + 8) + lane() / 16 * 8;
 #pragma unroll
@@ -283,7 +285,8 @@ class QueryTile {
     }
   }
 
-  // The second team hands what it has to the first, in the place of its keys and values.
+  // The second team passes its partial results to the first, through the shared memory that held
+  // its keys and values.
   void MergeTeams() {
     T* const seconds =
         reinterpret_cast<T*>(SharedMemory()) + kElementsOfTeam + kSide * (kWidth + 8);

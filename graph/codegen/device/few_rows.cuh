@@ -1,14 +1,16 @@
-// A product of a few rows, whose time goes to reading the weights once. Each warp takes a few
-// columns of the result at a time. It loads its first weights while earlier kernels still run.
+// A matrix product with only a few rows, whose time is spent reading the weights once. Each warp
+// computes a few columns of the result at a time. If the graph never writes the weights
+// (kWeightsAreSteady), a warp loads its first weights while earlier kernels are still running.
 #pragma once
 
 #include "tessera/graph/codegen/device/rows.cuh"
 
 namespace tessera::internal::generated {
 
-// `weights` is [columns, kDepth], and a lane holds kChunk packs of each of kColumns of its rows.
-// `prologue(row, to)` has the block write one row of the other operand to shared memory.
-// `epilogue(row, column)` loads what it needs, and gives a function that takes that element.
+// `weights` is [columns, kDepth]. A lane holds kChunk 16-byte packs from each of kColumns rows of
+// it. `prologue(row, to)` makes the block write one row of the other operand to shared memory.
+// `epilogue(row, column)` loads the epilogue's operands, and returns a function that takes the
+// product's element at that position.
 template <typename T, int kRows, int kDepth, int kColumns, int kChunk, bool kWeightsAreSteady>
 void MultiplyFewRows(const T* weights, int columns, const auto& prologue, const auto& epilogue) {
   constexpr int kWidth = 16 / sizeof(T);

@@ -1,13 +1,14 @@
-// The card's own instructions. All other device code is plain C++, so a test can put functions in
-// the place of these and run generated kernels on a CPU.
+// Wrappers for PTX instructions and intrinsics. All other device code is plain C++, so a test can
+// replace this file and run generated kernels on a CPU.
 #pragma once
 
 #include "tessera/graph/codegen/device/map_op.cuh"
 
 namespace tessera::internal::generated {
 
-// Programmatic dependent launch. A kernel may start while the one before it still runs. Until it
-// has waited, it may only read what the graph never writes, such as weights.
+// Programmatic dependent launch: a kernel may start while the previous one is still running. Until
+// it has called WaitForEarlierKernels, it may read only memory that the graph never writes, such as
+// weights.
 inline void LetNextKernelStart() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
@@ -27,7 +28,7 @@ inline uint32_t SharedAddress(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// A barrier for one team of the block's threads.
+// A barrier for a subset of kThreads of the block's threads. `team` is 0 or 1.
 template <int kThreads>
 void MeetThreads(int team) {
   if (team == 0) asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
@@ -39,7 +40,7 @@ T ShuffleXor(T value, int distance) {
   return __shfl_xor_sync(0xFFFFFFFF, value, distance);
 }
 
-// For an argument of at most 0.
+// An approximate exp(x), for x <= 0.
 inline float FastExp(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.4426950408889634F));
@@ -50,7 +51,8 @@ inline void PrefetchLine(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-// 16 bytes that no other thread of the SM will want. It stays on its side of a wait.
+// Loads 16 bytes without caching them in L1, for data that no other thread of the SM needs. The
+// compiler cannot move the load across WaitForEarlierKernels.
 inline void LoadOnce(uint32_t (&words)[4], const void* from) {
   asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
@@ -58,15 +60,16 @@ inline void LoadOnce(uint32_t (&words)[4], const void* from) {
                : "memory");
 }
 
-// 16 bytes of shared memory. The compiler cannot move it out of a loop, which would spill
-// registers.
+// Loads 16 bytes of shared memory. The load is volatile so that the compiler cannot hoist it out of
+// a loop, which would spill registers.
 inline void LoadAgain(uint32_t (&words)[4], const void* from) {
   asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(SharedAddress(from)));
 }
 
-// Starts a copy of 4 or 16 bytes to shared memory. Unless `is_there`, it writes zeros.
+// Starts an asynchronous copy of 4 or 16 bytes to shared memory. If `is_there` is false, it writes
+// zeros instead.
 template <int kBytes>
 void StartCopy(void* to, const void* from, bool is_there) {
   const int bytes = is_there ? kBytes : 0;
@@ -84,7 +87,7 @@ void WaitForCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kLeftRunning) : "memory");
 }
 
-// Two rounded numbers in one word, the first in its lower half.
+// Rounds two floats to T and packs them into one word, with `first` in the lower half.
 template <typename T>
 uint32_t RoundPair(float first, float second) {
   uint32_t word;
@@ -96,7 +99,7 @@ uint32_t RoundPair(float first, float second) {
   return word;
 }
 
-// Four 8 by 8 matrices of 16-bit elements. Each lane names one row of them.
+// Loads four 8 by 8 matrices of 16-bit elements. Each lane passes the address of one row.
 template <bool kTransposes>
 void LoadFragments(uint32_t (&to)[4], const void* row) {
 #define TESSERA_LDMATRIX(suffix)                                                            \
@@ -126,10 +129,12 @@ void MultiplyFragments(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, ui
   }
 }
 
-// The rest is Hopper's. Four warps multiply tiles in shared memory, whose rows have 64 elements
-// and are swizzled: 16-byte chunk c of row r lies at chunk c ^ (r % 8).
+// The rest of this file needs Hopper. Four warps (a warpgroup) multiply tiles in shared memory,
+// whose rows have 64 elements and are swizzled: 16-byte chunk c of row r is stored at chunk c ^ (r
+// % 8).
 
-// For each number of columns. Its operand lists differ in length, so kernel_source.cc writes them.
+// The instruction's operand list depends on kColumns, so kernel_source.cc generates the
+// specialization that a kernel needs.
 template <typename T, int kColumns>
 void Wgmma(float (&sums)[kColumns / 2], uint64_t a, uint64_t b);
 
@@ -167,14 +172,14 @@ inline void ShowBarriersToCopyEngine() {
 inline void Arrive(uint64_t* barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(SharedAddress(barrier)) : "memory");
 }
-// The caller also arrives.
+// Adds `bytes` to the bytes that the current phase waits for, and counts as the caller's arrival.
 inline void ExpectBytes(uint64_t* barrier, int bytes) {
   asm volatile(
       "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(SharedAddress(barrier)),
       "r"(bytes)
       : "memory");
 }
-// Until the phase of this parity has ended.
+// Waits until the phase with this parity has ended.
 inline void WaitForPhase(uint64_t* barrier, int parity) {
   asm volatile(
       "{ .reg .pred done; again:"
@@ -184,7 +189,7 @@ inline void WaitForPhase(uint64_t* barrier, int parity) {
       : "memory");
 }
 
-// cuda/tensor_maps.cc describes the arrays. What lies outside one arrives as zeros.
+// A TMA descriptor, encoded by cuda/tensor_maps.cc. Elements outside the array are read as zeros.
 struct alignas(64) TensorMap {
   uint64_t opaque[16];
 };
@@ -206,7 +211,8 @@ inline void CopyBox(void* to, const TensorMap& map, uint64_t* barrier, int chann
       : "memory");
 }
 
-// The pixels at (dx, dy) within successive windows, the first of which starts at (x, y).
+// An im2col copy: the pixel at (dx, dy) within each of a run of consecutive windows, the first of
+// which starts at (x, y).
 inline void CopyPixels(void* to, const TensorMap& map, uint64_t* barrier, int channel, int x, int y,
                        int image, uint16_t dx, uint16_t dy) {
   asm volatile(

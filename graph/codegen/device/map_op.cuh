@@ -7,7 +7,7 @@
 
 namespace tessera {
 
-// No op is generated at a dtype at which it can report.
+// Never used: no kernel is generated for an op at a dtype for which the op can report a fault.
 struct FaultSink {
   void Report(int64_t) const {}
 };
@@ -51,7 +51,7 @@ struct PredicateOp : MapOp<kInputs, kTypes> {
   template <typename T>    \
   TESSERA_HOST_DEVICE static auto Apply(__VA_ARGS__)
 
-// T is the dtype of the last operand. The result is rounded, as it is by the single op.
+// T is the dtype of the last operand. The result is rounded to its dtype, as in the eager op.
 template <typename Op, typename T, typename... Operands>
 TESSERA_HOST_DEVICE auto Apply(Operands... x) {
   using Out = typename Op::template Out<T>;

@@ -1,4 +1,4 @@
-// How every generated kernel gets at its operands.
+// Access to operands, for all generated kernels.
 #pragma once
 
 #include "tessera/graph/codegen/device/instructions.cuh"
@@ -37,7 +37,8 @@ struct Arguments {
   uint64_t slots[kSlots];
 };
 
-// Adjacent elements that move together. It has no alignment, so that it can live in registers.
+// Adjacent elements that are loaded and stored together. A Pack has no extra alignment, so that it
+// can live in registers.
 template <typename T, int kCount>
 struct Pack {
   T at[kCount];
@@ -50,7 +51,8 @@ struct alignas(kBytes < 16 ? kBytes : 16) Words {
   Word at[kBytes / sizeof(Word)];
 };
 
-// The addresses of these two are aligned to the pack's size, or to 16 bytes.
+// Load and Store need an address that is aligned to the pack's size or to 16 bytes, whichever is
+// less.
 template <int kCount, typename T>
 Pack<T, kCount> Load(const T* from) {
   const auto words = *reinterpret_cast<const Words<sizeof(T) * kCount>*>(from);
@@ -61,7 +63,7 @@ void Store(T* to, const Pack<T, kCount>& pack) {
   *reinterpret_cast<Words<sizeof(T) * kCount>*>(to) = BitCast<Words<sizeof(T) * kCount>>(pack);
 }
 
-// The grid brings a small operand into the L2 cache.
+// Prefetches a small operand into the L2 cache. Each thread of the grid takes one 128-byte line.
 inline void Prefetch(const char* operand, int bytes) {
   const int offset = (blockIdx.x * blockDim.x + threadIdx.x) * 128;
   if (blockIdx.x < 1024 && offset < bytes) PrefetchLine(operand + offset);

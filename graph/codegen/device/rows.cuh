@@ -1,5 +1,5 @@
-// Ops on a row that lies in the registers of kThreads threads: one, a warp, or the whole block.
-// Of a thread's elements, the first `count` belong to the row.
+// Ops on a row that is held in the registers of kThreads threads: one thread, a warp, or the whole
+// block. Only the first `count` of a thread's elements belong to the row.
 #pragma once
 
 #include "tessera/graph/codegen/device/operands.cuh"
@@ -7,7 +7,7 @@
 
 namespace tessera::internal::generated {
 
-// Every thread of the row gets the same result.
+// Reduces `value` across the row's threads. Every thread gets the same result.
 template <int kThreads, typename F, typename Merge>
 F AcrossThreads(F value, const Merge& merge) {
 #pragma unroll
@@ -28,7 +28,7 @@ F AcrossThreads(F value, const Merge& merge) {
 
 template <int kThreads, typename T, int kHeld, typename Term>
 auto SumOf(const Pack<T, kHeld>& x, int count, const Term& term) {
-  // Several short sums are more exact than a long one, and do not wait for each other.
+  // Four partial sums are more accurate than one long sum, and their additions can overlap.
   decltype(term(C<T>())) sums[4] = {};
 #pragma unroll
   for (int i = 0; i < kHeld; ++i) {
@@ -38,7 +38,8 @@ auto SumOf(const Pack<T, kHeld>& x, int count, const Term& term) {
   return AcrossThreads<kThreads>(sum, [](auto a, auto b) { return a + b; });
 }
 
-// The sum over `divisor`. A float sum can overflow on the way to a result that fits.
+// Returns the sum divided by `divisor`. A float sum can overflow even though the result fits, so a
+// sum that is not finite is computed again in double.
 template <int kThreads, typename T, int kHeld>
 T RowSum(const Pack<T, kHeld>& x, int count, int divisor) {
   const C<T> sum = SumOf<kThreads>(x, count, [](C<T> v) { return v; });
@@ -46,7 +47,7 @@ T RowSum(const Pack<T, kHeld>& x, int count, int divisor) {
   return T(C<T>(SumOf<kThreads>(x, count, [](double v) { return v; }) / divisor));
 }
 
-// NaN wins.
+// Returns the row's maximum or minimum, or NaN if any element is NaN.
 template <int kThreads, bool kMax, typename T, int kHeld>
 T RowExtreme(const Pack<T, kHeld>& x, int count) {
   const auto merge = [](C<T> a, C<T> b) { return (kMax ? a > b : a < b) | IsNan(a) ? a : b; };

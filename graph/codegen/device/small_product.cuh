@@ -1,18 +1,18 @@
-// A float32 product that is too small to fill the card with a library's tiles. A block takes a
-// small tile at its whole depth, which its threads share among them.
+// A float32 matrix product that is too small to fill the card with a library's tiles. Each block
+// computes one small tile over the whole depth (the K axis), which it splits among its threads.
 #pragma once
 
 #include "tessera/graph/codegen/device/operands.cuh"
 
 namespace tessera::internal::generated {
 
-// kLines rows of the first operand, or columns of the second, in shared memory. Both are padded
-// with zeros. The operand is [lines, depth] if kDepthLast, and else [depth, lines].
+// kLines rows of the first operand, or columns of the second, in shared memory. Lines and depth are
+// padded with zeros. The operand is [lines, depth] if kDepthLast, and else [depth, lines].
 template <int kLines, int kMostDepth, bool kDepthLast, int kWidth>
 struct Panel {
   static constexpr int kSide = kLines;
   static constexpr int kQuads = DivideUp(kMostDepth, 4);
-  // An odd number of quads spreads the lines over the banks.
+  // A quad is four floats. A pitch of an odd number of quads avoids bank conflicts between lines.
   static constexpr int kPitch = kDepthLast ? (kQuads | 1) * 4 : kLines;
   static constexpr int kFloats = kPitch * (kDepthLast ? kLines : kQuads * 4);
 
@@ -30,12 +30,12 @@ struct Panel {
     }
   }
 
-  // Line i of the four that a thread takes.
+  // The index of the i-th of the four lines that a thread handles.
   static int Line(int thread, int i) {
     return kDepthLast ? thread + i * kLines / 4 : thread * 4 + i;
   }
 
-  // Four steps of the depth on those lines, as [line][step].
+  // Loads four steps of the depth for each of the thread's four lines, as [line][step].
   static void Fetch(const float* panel, int thread, int quad, float (&to)[4][4]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -51,7 +51,8 @@ struct Panel {
   int depth;
 };
 
-// `epilogue(row, column)` loads what it needs, and gives a function that takes that element.
+// `epilogue(row, column)` loads the epilogue's operands, and returns a function that takes the
+// product's element at that position.
 template <int kThreads, typename A, typename B>
 void MultiplySmall(const A& a, const B& b, const auto& epilogue) {
   constexpr int kArea = A::kSide * B::kSide;

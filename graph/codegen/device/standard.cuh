@@ -1,4 +1,4 @@
-// NVRTC has no standard library. This is as much of one as the ops' arithmetic uses.
+// NVRTC has no standard library. This file defines the parts that the ops' arithmetic uses.
 #pragma once
 
 using int8_t = signed char;
@@ -76,7 +76,7 @@ struct string_view {
   const char* text;
 };
 
-// Only gradients call it, and no generated kernel has those.
+// Declared only: the ops' gradient functions mention it, but no generated kernel calls them.
 template <typename T>
 T&& move(T& value);
 

@@ -1,9 +1,10 @@
 // Products and convolutions of 16-bit elements on Hopper's tensor cores. A convolution is a product
-// whose rows are the result's pixels, and whose depth runs through the taps and their channels. A
-// plain product is one with a single tap.
+// whose rows are the output's pixels, and whose depth (the K axis) runs through the filter's
+// positions (taps) and their channels. A plain product has a single tap.
 //
-// A block takes one tile of the result. One thread has the copy engine bring the operands into a
-// ring of stages, 64 elements of the depth at a time. Each group of four warps multiplies 64 rows.
+// A block computes one tile of the result. One producer thread issues the TMA copies that bring the
+// operands into a ring of stages, 64 elements of the depth at a time. Each group of four warps
+// multiplies 64 rows.
 #pragma once
 
 #include "tessera/graph/codegen/device/operands.cuh"
@@ -22,7 +23,7 @@ struct TileProblem {
   int rows;
   int columns;
   int channels;
-  int steps_of_block;  // Several blocks may share a tile's depth.
+  int steps_of_block;  // With split-K, several blocks share a tile's depth.
   bool has_windows = false;
   TapAxis y{};
   TapAxis x{};
@@ -41,8 +42,9 @@ class Tile {
     steps_ = Least(p_.steps_of_block, all_steps - part_ * p_.steps_of_block);
   }
 
-  // `epilogue(part, row, column)` loads what it needs, and gives a function that takes eight sums
-  // from there on. Its column counts such packs.
+  // `epilogue(part, row, column)` loads the epilogue's operands, and returns a function that takes
+  // the eight sums at that position. `column` counts packs of eight. kWeightsAreSteady says that
+  // the graph never writes the weights, so they can be copied before earlier kernels end.
   template <bool kWeightsAreSteady>
   void Run(const TensorMaps& maps, const auto& epilogue) const {
     if (threadIdx.x < kStages) {
@@ -61,7 +63,7 @@ class Tile {
   }
 
  private:
-  static constexpr int kThreads = 2 * kRows;  // Those that multiply.
+  static constexpr int kThreads = 2 * kRows;  // Excludes the producer's warp.
   static constexpr int kStep = 64;
   static constexpr int kLineBytes = kStep * sizeof(T);
   static constexpr int kStageBytes = (kRows + kColumns) * kLineBytes;
@@ -73,7 +75,7 @@ class Tile {
 
   int steps_of_tap() const { return DivideUp(p_.channels, kStep); }
   static char* Stage(unsigned step) { return SharedMemory() + step % kStages * kStageBytes; }
-  // The sums take the place of the stages in the end, and the barriers come after both.
+  // Once the product is done, the sums reuse the stages' memory. The barriers come after both.
   static uint64_t* Filled(unsigned step) {
     constexpr int kStart = kStages * kStageBytes > kSumBytes ? kStages * kStageBytes : kSumBytes;
     return reinterpret_cast<uint64_t*>(SharedMemory() + kStart) + step % kStages;

@@ -5,7 +5,8 @@
 namespace tessera::internal::onnx {
 namespace {
 
-// Input `i` as [batch, heads, sequence, width]. With rank 3, the attribute gives its heads.
+// Returns input `i` as [batch, heads, sequence, width]. For an input of rank 3, `attribute` names
+// the attribute that gives the number of heads.
 absl::StatusOr<Tensor> WithHeads(const Node& n, size_t i, std::string_view attribute) {
   const Shape& shape = n.shape(i);
   if (shape.rank() == 4) return n[i];
@@ -17,14 +18,14 @@ absl::StatusOr<Tensor> WithHeads(const Node& n, size_t i, std::string_view attri
   return Permuted(Reshape(n[i], {shape[0], shape[1], heads, shape[2] / heads}), {0, 2, 1, 3});
 }
 
-// Back to the rank of the first input.
+// Undoes WithHeads, so that `y` has the rank of the first input.
 Tensor LikeFirstInput(const Node& n, const Tensor& y) {
   if (n.rank() == 4) return y;
   const Shape& shape = y.shape();
   return Reshape(Permuted(y, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
 }
 
-// A mask that is shorter than the keys hides the rest.
+// If the mask is shorter than the keys, it is padded so that it hides the remaining keys.
 Tensor MaskFor(const Node& n, int64_t keys) {
   if (!n.has(3)) return {};
   const bool is_bool = n.dtype(3) == DType::kBool;
@@ -37,9 +38,10 @@ Tensor MaskFor(const Node& n, int64_t keys) {
              {.value = is_bool ? Tensor() : Fill({}, -INFINITY, n.dtype())});
 }
 
-// For a node that caps its scores or gives them out, which needs all of them at once.
-Result AttendInSteps(const Node& n, const Tensor& query, const Tensor& key, const Tensor& value,
-                     const AttentionOptions& options) {
+// Attention from separate ops, for a node with a softcap or one that outputs its scores. Both need
+// the whole matrix of scores.
+Result UnfusedAttention(const Node& n, const Tensor& query, const Tensor& key, const Tensor& value,
+                        const AttentionOptions& options) {
   const Shape& q = query.shape();
   const int64_t key_heads = key.shape()[1];
   const int64_t keys = key.shape()[2];
@@ -86,7 +88,8 @@ Result LowerAttention(const Node& n) {
                               .mask = MaskFor(n, key.shape()[2]),
                               .key_length = n[6]};
   if (n.Has("scale")) options.scale = n.Float("scale", 1);
-  if (n.wants(3) || n.Float("softcap", 0) > 0) return AttendInSteps(n, query, key, value, options);
+  if (n.wants(3) || n.Float("softcap", 0) > 0)
+    return UnfusedAttention(n, query, key, value, options);
   return {LikeFirstInput(n, Attention(query, key, CastIfNeeded(value, n.dtype()), options)), key,
           value};
 }

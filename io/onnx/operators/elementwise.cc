@@ -13,7 +13,7 @@ Result Activation(const Node& n) {
   return kOp(n[0]);
 }
 
-// Of two inputs, or of any number from the left.
+// Applies a binary op to two or more inputs, from left to right.
 template <Tensor (*kOp)(Operand, Operand)>
 Result Chain(const Node& n) {
   Tensor result = n[0];
@@ -38,7 +38,7 @@ Result LowerMod(const Node& n) {
 }
 
 Result LowerPow(const Node& n) {
-  // Models square and cube in this way, and a product is many times faster.
+  // Models use Pow for squares and cubes, and multiplying is many times faster.
   if (n.is_known(1) && n.shape(1).rank() == 0) {
     const Tensor x = n[0];
     if (n.Numbers(1)[0] == 2) return Square(x);
@@ -134,7 +134,7 @@ Result LowerDropout(const Node& n) {
 
 Operators ElementwiseOperators() {
   constexpr Operator::Arity kAny = {1, Operator::kMany};
-  // They matter only to types that tessera lacks.
+  // These attributes are accepted and ignored: they affect only types that tessera lacks.
   constexpr AttributeRule kSaturate = IntAttr("saturate");
   constexpr AttributeRule kRoundMode = TextAttr("round_mode");
   return {

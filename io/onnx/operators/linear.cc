@@ -10,7 +10,7 @@ Result LowerGemm(const Node& n) {
     const double factor = n.Float(name, 1);
     return factor == 1 ? x : std::move(x) * factor;
   };
-  // A half product could overflow before it is scaled down.
+  // Scale an operand first, because a 16-bit product could overflow before it is scaled down.
   const bool scales_first = IsHalf(n.dtype()) && std::abs(n.Float("alpha", 1)) < 1;
   Tensor product = MatMul(scales_first ? scaled(n[0], "alpha") : n[0], n[1],
                           {n.Flag("transA"), n.Flag("transB")});

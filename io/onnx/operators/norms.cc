@@ -41,7 +41,7 @@ Result LowerGroupNorm(const Node& n) {
   return GroupNorm(n[0], groups, for_each_channel(n[1]), for_each_channel(n[2]), NormOptionsOf(n));
 }
 
-// The first input, with the axes from "axis" on as one.
+// Returns the first input, with the axes from "axis" on flattened into one.
 absl::StatusOr<Tensor> AsRows(const Node& n) {
   TESSERA_ASSIGN_OR_RETURN(const int axis, n.Axis(-1));
   Ints dims(n.shape().dims().begin(), n.shape().dims().begin() + axis);

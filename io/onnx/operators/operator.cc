@@ -19,7 +19,8 @@ void ForEachElement(const Value& value, const Visitor& visit) {
   });
 }
 
-// The importer and the interpreter know these by name.
+// These operators have no `lower`: the importer handles Constant and Identity, and the interpreter
+// handles If.
 Operators StructuralOperators() {
   using enum AttributeRule::Kind;
   return {{.name = "Constant", .inputs = {0}},

@@ -1,4 +1,5 @@
-// An ONNX operator: what a node of it may look like, and how it is made of tessera's ops.
+// An ONNX operator: the inputs and attributes that its nodes may have, and how a node is lowered to
+// tessera's ops.
 #pragma once
 
 #include <map>
@@ -15,19 +16,20 @@ namespace tessera::internal::onnx {
 
 inline constexpr int64_t kNewestOpset = 26;
 
-// Integers fit an int32, so that products of two cannot overflow.
+// The importer keeps integer attributes within int32, so the product of two cannot overflow.
 using Attributes = std::map<std::string_view, Attrs::Value>;
 
-// One node, as it runs. Its inputs have not failed, and a device scope is set.
+// One node, as an operator's `lower` function sees it. Its inputs have not failed, and a device
+// scope is set.
 class Node {
  public:
   struct Form {
     int64_t opset = 0;
     Attributes attributes{};
-    std::vector<bool> outputs{};  // Whether the file names each.
+    std::vector<bool> outputs{};  // For each output, whether the file gives it a name.
   };
 
-  // Inputs of the first type are given in the second.
+  // If set, inputs of the first dtype are converted to the second.
   using Conversion = std::optional<std::pair<DType, DType>>;
 
   // An absent input is null.
@@ -45,16 +47,17 @@ class Node {
   int rank() const { return shape().rank(); }
   DType dtype(size_t i = 0) const { return Converted(inputs_[i]->dtype); }
   DType Converted(DType dtype) const;
-  // Null if it is absent.
+  // Returns input `i` on the device, or a null tensor if the input is absent.
   Tensor operator[](size_t i) const;
   std::vector<Tensor> inputs() const;
 
-  // The elements of an input that is known, as those in Operator::read_inputs are. They are empty
-  // if it is absent. Integers are held within +-2^57, which is beyond every size.
+  // Numbers and Integers return the elements of an input that is known on the host, as those in
+  // Operator::read_inputs always are. The result is empty if the input is absent. Integers clamps
+  // to +-2^57, which is beyond every size.
   bool is_known(size_t i) const { return has(i) && inputs_[i]->is_known(); }
   std::vector<double> Numbers(size_t i) const;
   Ints Integers(size_t i) const;
-  // The input must have one element, if it is there.
+  // Return the input's only element, or `otherwise` if it is absent. Other sizes are an error.
   absl::StatusOr<double> Number(size_t i, double otherwise = 0) const;
   absl::StatusOr<int64_t> Integer(size_t i, int64_t otherwise = 0) const;
 
@@ -66,11 +69,11 @@ class Node {
     return Get(name, otherwise);
   }
   DType Type(std::string_view name, DType otherwise) const { return Get(name, otherwise); }
-  // The importer has given an attribute with choices its default.
+  // For an attribute with choices, the importer has already filled in the default.
   std::string Text(std::string_view name) const { return Get(name, std::string()); }
-  // The attribute "axis", of the first input and counted from the start.
+  // The attribute "axis", as a non-negative axis of the first input.
   absl::StatusOr<int> Axis(int64_t otherwise) const;
-  // A list that newer opsets take as an input.
+  // Reads a list that is attribute `name` in older opsets, and input `i` in newer ones.
   Ints ListOrInput(std::string_view name, size_t i) const {
     return has(i) ? Integers(i) : List(name);
   }
@@ -89,7 +92,7 @@ class Node {
   const Conversion conversion_;
 };
 
-// A node's outputs, or why it has none. One that is not wanted may be null or missing.
+// A node's outputs, or an error. An output that the node does not want may be null or missing.
 struct Result {
   Result(Tensor output) : outputs{std::move(output)} {}
   Result(std::initializer_list<Tensor> several) : outputs(several) {}
@@ -106,8 +109,8 @@ struct AttributeRule {
   std::string_view name;
   Kind kind = Kind::kInt;
   bool is_required = false;
-  // The values that are supported, with a bar between them and the default first. Those of kTexts
-  // are lists with commas.
+  // The supported values, separated by '|', with the default first. For kTexts, each value is a
+  // comma-separated list.
   std::string_view choices{};
 };
 constexpr AttributeRule IntAttr(std::string_view name) { return {name}; }
@@ -143,11 +146,11 @@ struct Operator {
   // The inputs whose elements `lower` needs on the host.
   std::vector<int> read_inputs{};
   int most_outputs = 1;
-  // Before this opset it had another meaning.
+  // The oldest supported opset. In earlier ones, the operator had a different meaning.
   int64_t since = 1;
-  // It looks at no elements, so its result is always known on the host.
+  // Whether the operator reads only its inputs' shapes, so that its result is known on the host.
   bool needs_only_shapes = false;
-  // A 16-bit type would spoil its scales.
+  // Whether the operator has quantization scales, which conversion to a 16-bit type would spoil.
   bool is_quantized = false;
 };
 
@@ -166,10 +169,10 @@ Operators SelectionOperators();
 Operators ShapeOperators();
 Operators WindowOperators();
 
-// Those of the default domain, by name.
+// All supported operators, which are in ONNX's default domain, by name.
 const std::map<std::string_view, Operator>& AllOperators();
 
-// What several files of operators share.
+// Helpers that several files of operators share.
 Tensor ProductOf(const Tensor& a, const Tensor& b);  // As NumPy's matmul, which takes vectors too.
 std::vector<AttributeRule> ConvAttributes();
 absl::StatusOr<ConvOptions> ConvOptionsOf(const Node& node, const Shape& filter);

@@ -1,4 +1,4 @@
-// Integer products are exact, but are computed by the floating kernels.
+// Quantization operators. Integer products run on the float32 kernels; see ExactIntegerSums.
 #include <algorithm>
 #include <bit>
 
@@ -9,17 +9,18 @@ namespace {
 
 constexpr DTypeSet kByteTypes = {DType::kUInt8, DType::kInt8};
 
-// A scale or a zero point for the whole tensor, for each index of `axis`, or for blocks of those.
-absl::StatusOr<Tensor> Spread(const Tensor& x, const Shape& over, int64_t given_axis,
-                              int64_t block = 0) {
+// Makes a scale or a zero point broadcastable to `over`. `x` holds one number for the whole tensor,
+// one for each index of the axis, or one for each `block` indices of it.
+absl::StatusOr<Tensor> BroadcastQuantParam(const Tensor& x, const Shape& over, int64_t given_axis,
+                                           int64_t block = 0) {
   if (x.shape().num_elements() == 1) return Reshaped(x, {});
   TESSERA_ASSIGN_OR_RETURN(const int axis, CheckAxis(given_axis, over.rank()));
   if (block > 0) return Gather(x, FloorDiv(Range(0, over[axis], 1, DType::kInt64), block), axis);
   return x.shape().rank() == 1 ? AlongAxis(x, axis, over.rank()) : x;
 }
 
-absl::StatusOr<Tensor> SpreadInput(const Node& n, size_t i) {
-  return Spread(n[i], n.shape(), n.Int("axis", 1), n.Int("block_size"));
+absl::StatusOr<Tensor> BroadcastQuantInput(const Node& n, size_t i) {
+  return BroadcastQuantParam(n[i], n.shape(), n.Int("axis", 1), n.Int("block_size"));
 }
 
 // `zero_point` may be null.
@@ -35,17 +36,18 @@ Result LowerQuantize(const Node& n) {
   if (!kByteTypes.contains(dtype)) {
     return Invalid("it would give ", DTypeName(dtype), ". Quantize to int8 or uint8.");
   }
-  TESSERA_ASSIGN_OR_RETURN(const Tensor scale, SpreadInput(n, 1));
-  TESSERA_ASSIGN_OR_RETURN(const Tensor zero_point, n.has(2) ? SpreadInput(n, 2) : Tensor());
+  TESSERA_ASSIGN_OR_RETURN(const Tensor scale, BroadcastQuantInput(n, 1));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor zero_point,
+                           n.has(2) ? BroadcastQuantInput(n, 2) : Tensor());
   const DType precision = n.Type("precision", scale.dtype());
   return Quantized(Cast(n[0], precision) / Cast(scale, precision), zero_point, dtype);
 }
 
 Result LowerDequantize(const Node& n) {
-  TESSERA_ASSIGN_OR_RETURN(const Tensor scale, SpreadInput(n, 1));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor scale, BroadcastQuantInput(n, 1));
   Tensor level = Cast(n[0], DType::kFloat32);
   if (n.has(2)) {
-    TESSERA_ASSIGN_OR_RETURN(const Tensor zero_point, SpreadInput(n, 2));
+    TESSERA_ASSIGN_OR_RETURN(const Tensor zero_point, BroadcastQuantInput(n, 2));
     level = std::move(level) - Cast(zero_point, DType::kFloat32);
   }
   return CastIfNeeded(std::move(level) * Widen(scale), n.Type("output_dtype", scale.dtype()));
@@ -61,17 +63,18 @@ Result LowerDynamicQuantize(const Node& n) {
 }
 
 // Input `i` minus its zero point, as float32. A vector of zero points goes along `axis`.
-absl::StatusOr<Tensor> Levels(const Node& n, size_t i, size_t zero_point, int64_t axis) {
+absl::StatusOr<Tensor> SubtractZeroPoint(const Node& n, size_t i, size_t zero_point, int64_t axis) {
   TESSERA_RETURN_IF_ERROR(CheckDType(n[i], kByteTypes));
   Tensor levels = Cast(n[i], DType::kFloat32);
   if (!n.has(zero_point)) return levels;
-  TESSERA_ASSIGN_OR_RETURN(const Tensor zero, Spread(n[zero_point], n.shape(i), axis));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor zero, BroadcastQuantParam(n[zero_point], n.shape(i), axis));
   return std::move(levels) - Cast(zero, DType::kFloat32);
 }
 
-// The int32 result of a `linear` map that sums `terms` products of levels. A float32 sum is exact
-// below 2^24, so `x` is cut into digits that are small enough for that.
-Tensor Exactly(Tensor x, int64_t terms, absl::FunctionRef<Tensor(const Tensor&)> linear) {
+// Returns `linear(x)` as int32, where each result sums `terms` products of integers in [-255, 255].
+// A float32 sum is exact only below 2^24, so `x` is split into digits of a few bits, `linear` is
+// applied to each digit, and the results are combined in int32.
+Tensor ExactIntegerSums(Tensor x, int64_t terms, absl::FunctionRef<Tensor(const Tensor&)> linear) {
   const int bits = std::max(1, 16 - static_cast<int>(std::bit_width(static_cast<uint64_t>(terms))));
   Tensor sum;
   for (int shift = 0;; shift += bits) {
@@ -84,7 +87,7 @@ Tensor Exactly(Tensor x, int64_t terms, absl::FunctionRef<Tensor(const Tensor&)>
   }
 }
 
-// Where an operator has its operands and their zero points.
+// The input positions of an operator's two operands and of their zero points.
 struct Positions {
   size_t a, a_zero, b, b_zero;
 };
@@ -92,18 +95,19 @@ constexpr Positions kIntegerForm = {0, 2, 1, 3};
 constexpr Positions kLinearForm = {0, 2, 3, 5};
 
 absl::StatusOr<Tensor> IntegerProduct(const Node& n, Positions at) {
-  TESSERA_ASSIGN_OR_RETURN(const Tensor a, Levels(n, at.a, at.a_zero, -2));
-  TESSERA_ASSIGN_OR_RETURN(const Tensor b, Levels(n, at.b, at.b_zero, -1));
-  return Exactly(a, a.shape()[-1], [&](const Tensor& digits) { return ProductOf(digits, b); });
+  TESSERA_ASSIGN_OR_RETURN(const Tensor a, SubtractZeroPoint(n, at.a, at.a_zero, -2));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor b, SubtractZeroPoint(n, at.b, at.b_zero, -1));
+  return ExactIntegerSums(a, a.shape()[-1],
+                          [&](const Tensor& digits) { return ProductOf(digits, b); });
 }
 
 absl::StatusOr<Tensor> IntegerConvolution(const Node& n, Positions at) {
   const Shape& shape = n.shape(at.b);
   TESSERA_ASSIGN_OR_RETURN(const ConvOptions options, ConvOptionsOf(n, shape));
-  TESSERA_ASSIGN_OR_RETURN(const Tensor x, Levels(n, at.a, at.a_zero, 1));
-  TESSERA_ASSIGN_OR_RETURN(const Tensor filter, Levels(n, at.b, at.b_zero, 0));
-  return Exactly(x, shape.Product(1, shape.rank()),
-                 [&](const Tensor& digits) { return Conv(digits, filter, options); });
+  TESSERA_ASSIGN_OR_RETURN(const Tensor x, SubtractZeroPoint(n, at.a, at.a_zero, 1));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor filter, SubtractZeroPoint(n, at.b, at.b_zero, 0));
+  return ExactIntegerSums(x, shape.Product(1, shape.rank()),
+                          [&](const Tensor& digits) { return Conv(digits, filter, options); });
 }
 
 template <absl::StatusOr<Tensor> (*kSums)(const Node&, Positions)>
@@ -112,11 +116,14 @@ Result IntegerSums(const Node& n) {
   return sums;
 }
 
-// The operands' scales, if they are vectors, go along these axes of the sums.
+// Rescales and quantizes the sums. An operand's scale, if it is a vector, runs along `a_axis` or
+// `b_axis` of the sums.
 Result Requantized(const Node& n, const Tensor& sums, int64_t a_axis, int64_t b_axis) {
   TESSERA_RETURN_IF_ERROR(sums.status());
-  TESSERA_ASSIGN_OR_RETURN(const Tensor a_scale, Spread(Widen(n[1]), sums.shape(), a_axis));
-  TESSERA_ASSIGN_OR_RETURN(const Tensor b_scale, Spread(Widen(n[4]), sums.shape(), b_axis));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor a_scale,
+                           BroadcastQuantParam(Widen(n[1]), sums.shape(), a_axis));
+  TESSERA_ASSIGN_OR_RETURN(const Tensor b_scale,
+                           BroadcastQuantParam(Widen(n[4]), sums.shape(), b_axis));
   const Tensor factor = a_scale * b_scale / Reshaped(Widen(n[6]), {});
   return Quantized(Cast(sums, DType::kFloat32) * factor, Reshaped(n[7], {}), n.dtype(7));
 }

@@ -1,16 +1,16 @@
-// RNN, GRU and LSTM, one step after another.
+// RNN, GRU and LSTM, unrolled over the time steps.
 #include "tessera/io/onnx/operators/operator.h"
 
 namespace tessera::internal::onnx {
 namespace {
 
-// The weights of one direction. Each of `gates` has `width` rows.
+// The weights of one direction. Each gate has `width` rows of `recurrence`.
 struct Cell {
   Tensor Gate(const Tensor& all, int gate, int count = 1) const {
     return Narrow(all, 1, gate * width, count * width);
   }
-  // Those gates' share of the hidden state.
-  Tensor Recur(const Tensor& hidden, int gate, int count) const {
+  // The hidden state's contribution to `count` gates, starting at `gate`.
+  Tensor RecurrentTerm(const Tensor& hidden, int gate, int count) const {
     Tensor y =
         MatMul(hidden, Narrow(recurrence, 0, gate * width, count * width), {.transpose_b = true});
     return bias.is_null() ? y : std::move(y) + Gate(bias, gate, count);
@@ -20,29 +20,29 @@ struct Cell {
   Tensor recurrence;
   Tensor bias;
   Tensor peepholes;
-  bool resets_last;
+  bool linear_before_reset;
   bool uses_relu;
 };
 
-// The hidden state, and for an LSTM also that of the cell.
+// The hidden state and, for an LSTM, the cell state.
 using CellState = std::vector<Tensor>;
 
 CellState RnnStep(const Cell& cell, const Tensor& x, const CellState& state) {
-  return {(cell.uses_relu ? Relu : Tanh)(x + cell.Recur(state[0], 0, 1))};
+  return {(cell.uses_relu ? Relu : Tanh)(x + cell.RecurrentTerm(state[0], 0, 1))};
 }
 
 CellState GruStep(const Cell& cell, const Tensor& x, const CellState& state) {
   const Tensor& hidden = state[0];
-  const Tensor gates = Sigmoid(cell.Gate(x, 0, 2) + cell.Recur(hidden, 0, 2));
+  const Tensor gates = Sigmoid(cell.Gate(x, 0, 2) + cell.RecurrentTerm(hidden, 0, 2));
   const Tensor update = cell.Gate(gates, 0);
   const Tensor reset = cell.Gate(gates, 1);
-  const Tensor past =
-      cell.resets_last ? reset * cell.Recur(hidden, 2, 1) : cell.Recur(reset * hidden, 2, 1);
+  const Tensor past = cell.linear_before_reset ? reset * cell.RecurrentTerm(hidden, 2, 1)
+                                               : cell.RecurrentTerm(reset * hidden, 2, 1);
   return {(1 - update) * Tanh(cell.Gate(x, 2) + past) + update * hidden};
 }
 
 CellState LstmStep(const Cell& cell, const Tensor& x, const CellState& state) {
-  const Tensor all = x + cell.Recur(state[0], 0, 4);
+  const Tensor all = x + cell.RecurrentTerm(state[0], 0, 4);
   const auto gate = [&](int index, const Tensor& memory) {
     if (cell.peepholes.is_null()) return Sigmoid(cell.Gate(all, index));
     return Sigmoid(cell.Gate(all, index) + cell.Gate(cell.peepholes, index) * memory);
@@ -53,7 +53,8 @@ CellState LstmStep(const Cell& cell, const Tensor& x, const CellState& state) {
 
 using StepFunction = CellState (*)(const Cell&, const Tensor&, const CellState&);
 
-// Gives all hidden states as [steps, batch, width], and then the last of each state.
+// Returns the hidden states of all steps as [steps, batch, width], followed by the final value of
+// each entry of the CellState.
 std::vector<Tensor> RunDirection(const Node& n, StepFunction step, int gates, const Tensor& x,
                                  int64_t direction, bool backward) {
   const int64_t width = n.shape(2)[2];

@@ -36,7 +36,8 @@ absl::StatusOr<std::vector<ResizedAxis>> ResizedAxes(const Node& n) {
     TESSERA_ASSIGN_OR_RETURN(a.axis, CheckAxis(numbers[i], n.rank()));
     a.length = static_cast<double>(n.shape()[a.axis]);
     a.exact_size = sizes.empty() ? a.length * scales[i] : sizes[i];
-    // A float32 scale such as 0.7 lies just below its decimal, which must not cost an element.
+    // A float32 scale such as 0.7 is slightly below its decimal value. Rounding the product to
+    // float32 first keeps the floor from losing an element.
     a.size = sizes.empty() ? std::floor(static_cast<float>(a.exact_size)) : sizes[i];
     if (region.size() == 2 * axes.size()) {
       a.region_start = region[i];
@@ -118,13 +119,13 @@ Result LowerResize(const Node& n) {
   return CastIfNeeded(y, n.dtype());
 }
 
-// One of the image's elements that go into each element of the result.
+// One term of the interpolation: for each output element, an index into the image and its weight.
 struct GridTap {
   Tensor index;
   Tensor weight;
 };
 
-// Along one spatial axis of the image.
+// Computes GridSample's taps along one spatial axis of the image.
 class GridAxis {
  public:
   GridAxis(const Node& n, int64_t length)
@@ -186,7 +187,7 @@ Result LowerGridSample(const Node& n) {
   const Tensor entries = Reshape(Range(0, shape[0], 1, DType::kInt64), {shape[0], 1, 1});
   std::vector<GridTap> taps = {{entries, Fill({}, 1, coordinates.dtype())}};
   for (int axis = 0; axis < rank; ++axis) {
-    // The grid names the last axis first.
+    // The grid lists its coordinates in reverse order, starting with the last axis.
     const Tensor along = Narrow(coordinates, 2, rank - 1 - axis, 1);
     std::vector<GridTap> finer;
     for (const GridTap& step : GridAxis(n, shape[2 + axis]).Taps(along)) {

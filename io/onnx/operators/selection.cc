@@ -21,7 +21,7 @@ Result LowerNonZero(const Node& n) {
   return Constant(indices, {n.rank(), count});
 }
 
-// In float32, so that an overlap that equals the threshold is seen to.
+// Computes in float32, so that an overlap that equals the float32 threshold compares as equal.
 struct Box {
   Box(const double* numbers, bool is_centred) {
     for (int axis = 0; axis < 2; ++axis) {

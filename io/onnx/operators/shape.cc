@@ -67,7 +67,7 @@ Result LowerTile(const Node& n) { return Tile(n[0], n.Integers(1)); }
 
 Result LowerConcat(const Node& n) {
   std::vector<Tensor> parts = n.inputs();
-  // PyTorch starts a cache as an empty vector, whatever it is joined with.
+  // PyTorch exports an empty cache with shape [0], whatever the rank of the other inputs.
   const auto is_placeholder = [](const Tensor& part) { return part.shape() == Shape{0}; };
   if (!std::ranges::all_of(parts, is_placeholder)) std::erase_if(parts, is_placeholder);
   return Concat(parts, n.Int("axis"));

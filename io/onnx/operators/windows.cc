@@ -15,7 +15,7 @@ Ints SpatialSizes(const Shape& shape) {
   return shape.rank() < 2 ? Ints() : Ints(shape.dims().begin() + 2, shape.dims().end());
 }
 
-// Each list gets its full length.
+// Reads the strides, dilations and padding, and expands each list to cover all spatial axes.
 template <typename Options>
 absl::StatusOr<Options> SlidingOptions(const Node& n, const Ints& taps) {
   const Ints size = SpatialSizes(n.shape());
@@ -93,7 +93,7 @@ Result LowerMaxPool(const Node& n) {
   if (!n.wants(1)) return MaxPool(n[0], n.List("kernel_shape"), options);
   const auto [values, indices] = MaxPoolWithArgmax(n[0], n.List("kernel_shape"), options);
   if (!n.Flag("storage_order")) return {values, indices};
-  // The indices are to count through each image in column-major order.
+  // With storage_order = 1, the indices count through each image in column-major order.
   Ints dims = DimsOf(n.shape());
   Ints order(n.rank());
   std::iota(order.begin(), order.end(), 0);
