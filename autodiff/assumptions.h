@@ -1,4 +1,4 @@
-// What a trace takes for granted, beyond its arguments and its variables' values.
+// The conditions under which a trace is valid, beyond its arguments and its variables' values.
 //
 // Any of tessera's own state that a traced body can read on the host must be declared here by the
 // code that reads it. The trace is then used only while that state is as it was.
@@ -15,15 +15,16 @@ namespace tessera::internal {
 
 class Assumptions {
  public:
-  // Those of the trace that this thread is making, or null.
+  // The assumptions of the trace that this thread is making, or null.
   static Assumptions* Current();
 
-  // For shared state. Once it has changed, the trace is of no more use.
+  // For state that threads share. Once `revision` advances, the trace is permanently stale.
   void DependOn(const Revision& revision);
-  // For state of the calling thread, which differs from call to call. Of several conditions with
-  // one `topic`, only the first is kept.
+  // For state of the calling thread: `condition` is checked before each replay. Of several
+  // conditions with the same `topic`, only the first is kept.
   void Require(const void* topic, std::function<bool()> condition);
-  // The body has done what a replay could not repeat, so the trace serves this one call.
+  // Call when the body has done something that a replay cannot repeat. The trace then serves only
+  // the current call.
   void ForbidReplay() { forbids_replay_ = true; }
 
   bool AreStale() const;

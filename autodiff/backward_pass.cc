@@ -40,7 +40,7 @@ void BackwardPass::AddSource(absl::Span<const int> ids) {
 
 void BackwardPass::Run(std::deque<RecordedOp>& ops, bool consume, Ready ready) {
   MarkNeeded(ops);
-  std::vector<std::pair<size_t, size_t>> due = LastVisits(ops);
+  std::vector<std::pair<size_t, size_t>> due = FirstUsesOfSources(ops);
   for (size_t i = ops.size();; --i) {
     for (; !due.empty() && due.back().first == i; due.pop_back()) {
       Tensor gradient;
@@ -63,7 +63,7 @@ void BackwardPass::MarkNeeded(const std::deque<RecordedOp>& ops) {
   }
 }
 
-std::vector<std::pair<size_t, size_t>> BackwardPass::LastVisits(
+std::vector<std::pair<size_t, size_t>> BackwardPass::FirstUsesOfSources(
     const std::deque<RecordedOp>& ops) const {
   std::vector<size_t> first_use(sums_.size(), ops.size());
   for (size_t i = ops.size(); i-- > 0;) {
@@ -82,7 +82,7 @@ std::vector<std::pair<size_t, size_t>> BackwardPass::LastVisits(
 }
 
 Tensor BackwardPass::TakeUpstream(const RecordedOp& op, int id) {
-  // This is how the peers hear of the failure.
+  // Passing the failed target into a collective's gradient is how its peers learn of the failure.
   if (op.has_peers() && IsFailed(target_)) return target_;
   if (!Needs(id)) return {};
   return kept_[id] ? sums_[id] : std::move(sums_[id]);

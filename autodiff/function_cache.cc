@@ -32,9 +32,10 @@ std::string SignatureOf(const FlatArguments& arguments) {
   return signature;
 }
 
-// Inside a trace, the body becomes part of that trace. With an unusable argument or scope, its own
-// ops pass the failure on, also to the peers of its collectives.
-bool MustRunAsItIs(const FlatArguments& arguments) {
+// Whether the caller must run the body directly. Inside another trace, the body's ops become part
+// of that trace. With an unusable argument or scope, the body's own ops propagate the failure, also
+// to the peers of its collectives.
+bool MustBypassTraceCache(const FlatArguments& arguments) {
   const auto is_unusable = [](const Tensor& tensor) {
     if (tensor.is_null() || IsSymbolic(tensor)) return true;
     return DeviceOf(tensor) != nullptr && DeviceOf(tensor)->forked();
@@ -60,8 +61,9 @@ std::unique_ptr<TraceParts> RecordBody(const FlatArguments& arguments, FunctionC
   return tracer.Finish(traced.tensors, result.failed);
 }
 
-// Whether the body may have assigned to a tensor that it has captured and read. The app then holds
-// a symbol that looks like one of the graph's constants.
+// Whether the body may have read a captured tensor and then overwritten it, as in `x = x + 1`. The
+// sign of that is that the app still holds a symbolic tensor with the dtype and shape of one of the
+// graph's constants.
 bool MayHaveReplacedACapture(const Graph& graph, const std::vector<Tensor>& symbols) {
   return std::ranges::any_of(symbols, [&](const Tensor& symbol) {
     return UncachedCopies(symbol) > 1 && std::ranges::any_of(graph.values, [&](const Value& value) {
@@ -76,7 +78,8 @@ std::unique_ptr<TraceParts> TraceBody(const FlatArguments& arguments, FunctionCa
                                       FlatResult& result) {
   std::vector<Tensor> symbols;
   std::unique_ptr<TraceParts> parts = RecordBody(arguments, body, result, symbols);
-  // A replay would go on reading the old tensor. Tracing again finds the symbol, and refuses.
+  // A replay would keep reading the old tensor. Without a replay, the next call traces again, finds
+  // the leftover symbolic tensor, and fails with an error.
   if (parts != nullptr && MayHaveReplacedACapture(parts->graph, symbols)) {
     parts->assumptions.ForbidReplay();
   }
@@ -139,8 +142,8 @@ class FunctionCache::Traces {
   }
 
   const std::shared_ptr<TraceCache> cache_;
-  // Held while the body runs, so that it need not be thread-safe and is traced once for a
-  // signature.
+  // Held while the body is traced, so that the body need not be thread-safe and is traced only once
+  // for each signature.
   ForkSafeMutex tracing_;
   std::atomic<int64_t> trace_count_ = 0;
 };
@@ -151,7 +154,7 @@ FunctionCache::FunctionCache(size_t capacity)
 FunctionCache::~FunctionCache() = default;
 
 std::optional<FlatResult> FunctionCache::Call(FlatArguments arguments, Body body) {
-  if (MustRunAsItIs(arguments)) return std::nullopt;
+  if (MustBypassTraceCache(arguments)) return std::nullopt;
   FlatResult result;
   if (std::ranges::any_of(arguments.tensors, IsFailed)) {
     traces_->Fail(arguments, body, result);
@@ -161,7 +164,7 @@ std::optional<FlatResult> FunctionCache::Call(FlatArguments arguments, Body body
   const std::shared_ptr<const CachedTrace> cached =
       traces_->FindOrTrace(arguments, body, variables, result);
   if (cached == nullptr) return result;
-  if (!cached->trace->SuitsArguments(arguments.tensors)) return std::nullopt;
+  if (!cached->trace->IsValidForArguments(arguments.tensors)) return std::nullopt;
   result.structure = cached->result_structure;
   cached->trace->Run(arguments.tensors, variables, result);
   return result;

@@ -60,7 +60,9 @@ class Tape final : public Recorder {
     }
     const auto tracked = [&](const Tensor* input) { return IdOf(*input) != kUntracked; };
     if (!TraitsOf(op).has_side_effects && std::ranges::none_of(inputs, tracked)) return;
-    // What has failed has no shapes to differentiate by; it fails the target if it matters.
+    // A failed op has no shapes for its gradient to use. If the target depends on it, the target
+    // fails too. An op whose side effects had begun is still recorded, because its peers expect a
+    // gradient.
     if (IsFailed(outputs[0]) && FailureStageOf(outputs[0]) != FailureStage::kStarted) return;
     RecordedOp& recorded = ops_.emplace_back(
         RecordedOp{&op, params.Clone(), {}, {outputs.begin(), outputs.end()}, {}});
@@ -75,7 +77,7 @@ class Tape final : public Recorder {
                        const Tensor& upstream) {
     NoteUseInTrace(target);
     const OnDevice where_the_target_is(nullptr);
-    // Even then the pass runs, because the peers of its collectives wait for it.
+    // The pass runs even if the check fails, because the peers of its collectives wait for it.
     if (const absl::Status status = Check(target, upstream); !status.ok()) {
       target = Reject("Gradient", {&target}, status);
     }
@@ -97,7 +99,7 @@ class Tape final : public Recorder {
   }
 
  private:
-  // Returns whether it was in the chain.
+  // Removes this tape from a chain of recorders. Returns whether the tape was in the chain.
   bool Unlink(Recorder*& innermost) {
     for (Recorder** link = &innermost; *link != nullptr; link = &(*link)->outer) {
       if (*link != this) continue;
@@ -107,7 +109,8 @@ class Tape final : public Recorder {
     return false;
   }
 
-  // A tape from outside a Function sees none of the body's ops until the trace runs.
+  // A tape that was made outside a Function sees none of the body's ops until the trace runs. So a
+  // body that uses such a tape cannot be replayed, and must not pass it symbolic tensors.
   void NoteUseInTrace(const Tensor& tensor) const {
     Tracer* tracer = Tracer::Current();
     if (tracer == nullptr || tracer->serial() == trace_serial_) return;
@@ -130,7 +133,7 @@ class Tape final : public Recorder {
     return found == ids_.end() ? kUntracked : found->second;
   }
 
-  // The caller keeps the tensor, so that its address is not used again.
+  // The caller must keep the tensor alive, so that no other tensor reuses its address.
   int Track(const Tensor& tensor) {
     if (!IsFloating(tensor)) return kUntracked;
     return ids_.try_emplace(IdentityOf(tensor), static_cast<int>(ids_.size())).first->second;

@@ -14,7 +14,8 @@
 namespace tessera::internal {
 namespace {
 
-// Makes the outputs fail if the updates are rolled back, since they may be computed from those.
+// Makes the outputs fail if the updates are rolled back, since the outputs may be computed from the
+// updated values.
 void ShareLateErrors(const FaultSet& faults, std::vector<Tensor>& outputs) {
   if (faults.OpenSlots().empty() && faults.KnownFailure() == nullptr) return;
   for (Tensor& output : outputs) {
@@ -66,13 +67,14 @@ Trace::Trace(TraceParts parts)
 
 bool Trace::IsStale() const {
   if (process_.forked()) return true;
-  // The body cannot reach a tensor that the app has let go of, so it has been given another.
+  // If the app has dropped a captured tensor, the body can no longer reach it, and would now use a
+  // different one.
   const auto is_dropped = [](const Tensor* tensor) { return UncachedCopies(*tensor) <= 0; };
   return assumptions_.AreStale() || std::ranges::any_of(captured_, is_dropped) ||
          std::ranges::any_of(variables_, &std::weak_ptr<VariableState>::expired);
 }
 
-bool Trace::SuitsArguments(absl::Span<const Tensor> arguments) const {
+bool Trace::IsValidForArguments(absl::Span<const Tensor> arguments) const {
   if (!watches_tensors_) return true;
   absl::flat_hash_set<const void*> seen;
   for (const Tensor* tensor : captured_) seen.insert(IdentityOf(*tensor));
@@ -89,7 +91,7 @@ std::vector<Device*> Trace::DevicesOfConstants() const {
   return devices;
 }
 
-bool Trace::HoldsMemoryAlone() const {
+bool Trace::IsSoleOwnerOfAConstant() const {
   return std::ranges::any_of(graph_->DeviceConstants(),
                              [](const Tensor* constant) { return UncachedCopies(*constant) <= 0; });
 }
@@ -107,7 +109,7 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
                                           absl::Span<const VariableRef> variables,
                                           absl::Span<Tensor* const> states,
                                           std::vector<Tensor>& outputs) const {
-  // A tape must see each op.
+  // A tape must see each op, so the compiled forms are not used while one is recording.
   if (executable_ != nullptr && this_thread.recorder == nullptr) {
     const absl::StatusOr<bool> ran = executable_->Run(arguments, states, outputs);
     if (!ran.ok()) {
@@ -116,7 +118,8 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
     }
     if (*ran) return nullptr;
   }
-  // In a segment, ops would wait for a pending tensor that they do not depend on.
+  // A segment runs as one op, so all of its ops would wait for a pending tensor, even those that do
+  // not depend on it.
   const bool uses_segments =
       segmented_ != nullptr && this_thread.recorder == nullptr &&
       std::ranges::none_of(arguments, IsPending) &&
@@ -127,8 +130,9 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
 
 void Trace::Run(absl::Span<const Tensor> arguments, absl::Span<const VariableRef> variables,
                 FlatResult& result) const {
-  // All locks are held at one moment, so the call sees a state that some order of calls gives.
-  // A variable that is only read is then let go: its snapshot keeps writers off its storage.
+  // All locks are held at the same moment, so the call sees a consistent state of its variables.
+  // The locks of variables that are only read are then released: while a snapshot is held, writers
+  // cannot overwrite its storage.
   std::vector<std::unique_lock<std::shared_mutex>> writing;
   std::vector<std::shared_lock<std::shared_mutex>> reading;
   std::vector<Tensor> snapshots(variables.size());

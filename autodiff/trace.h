@@ -12,7 +12,7 @@
 
 namespace tessera::internal {
 
-// What a Tracer has found.
+// What a Tracer has recorded, from which a Trace is made.
 struct TraceParts {
   Graph graph;
   std::vector<VariableRef> variables;  // One for each state.
@@ -21,26 +21,30 @@ struct TraceParts {
   bool watches_tensors = false;
 };
 
-// It is thread-safe, and keeps no variable alive.
+// A recorded body that can be replayed. It is thread-safe, and keeps no variable alive.
 class Trace {
  public:
-  // The tracer and the tensors that the body returned must be gone by now.
+  // The tracer and the tensors that the body returned must have been destroyed, so that any
+  // remaining reference to a constant is known to be the app's.
   explicit Trace(TraceParts parts);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
 
-  // Whether the body would now do something else. That is for good.
+  // Whether the body would now do something other than what was recorded. A stale trace never
+  // becomes valid again.
   bool IsStale() const;
-  bool SuitsThisThread() const { return assumptions_.HoldOnThisThread(); }
-  // Each stand-in was a tensor of its own. A tape in the body can tell if these are not.
-  bool SuitsArguments(absl::Span<const Tensor> arguments) const;
+  bool IsValidOnThisThread() const { return assumptions_.HoldOnThisThread(); }
+  // Each argument was traced as a distinct tensor, and a tape in the body tells tensors apart by
+  // identity. So if the body watches a tensor, this is false when an argument is the same tensor as
+  // another argument or a captured constant.
+  bool IsValidForArguments(absl::Span<const Tensor> arguments) const;
   std::vector<Device*> DevicesOfConstants() const;
-  // Whether dropping it would free a constant.
-  bool HoldsMemoryAlone() const;
+  // Whether dropping this trace would free a constant.
+  bool IsSoleOwnerOfAConstant() const;
 
-  // Returns false if one of them is gone.
+  // Fills `variables` with the trace's variables. Returns false if one has been destroyed.
   bool GetVariables(std::vector<VariableRef>& variables) const;
-  // Sets the result's `tensors`, or its `failed`. It is atomic for the variables.
+  // Sets `result.tensors`, or on failure `result.failed`. The variables are updated atomically.
   void Run(absl::Span<const Tensor> arguments, absl::Span<const VariableRef> variables,
            FlatResult& result) const;
 
@@ -59,7 +63,7 @@ class Trace {
   std::vector<size_t> lock_order_;
   // The constants that the app held when the body returned.
   std::vector<const Tensor*> captured_;
-  // A graph on one device has the first of these, and any other the second.
+  // A graph on one device has `executable_`. Any other graph has `segmented_`.
   std::shared_ptr<Executable> executable_;
   std::shared_ptr<const Graph> segmented_;
 };

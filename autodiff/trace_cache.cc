@@ -4,7 +4,7 @@
 
 namespace tessera::internal {
 
-// Lets a slice that is short of memory drop a trace for the sake of its constants.
+// Lets a slice that is short of memory drop a trace to free the trace's constants.
 class TraceCache::Entry final : public Evictable {
  public:
   Entry(std::weak_ptr<TraceCache> cache, std::shared_ptr<const CachedTrace> held)
@@ -32,7 +32,7 @@ std::shared_ptr<const CachedTrace> TraceCache::Find(const std::string& signature
     Entry& entry = *found->second[i];
     if (entry.cached->trace->IsStale()) {
       Drop(entry, dropped);
-    } else if (entry.cached->trace->SuitsThisThread()) {
+    } else if (entry.cached->trace->IsValidOnThisThread()) {
       entries_.splice(entries_.begin(), entries_, entry.position);
       entry.MarkUsed();
       return entry.cached;
@@ -72,7 +72,7 @@ void TraceCache::Drop(Entry& entry, Dropped& dropped) {
 bool TraceCache::Evict(Entry& entry) {
   Dropped dropped;
   const std::lock_guard lock(mutex_);
-  if (entry.cached == nullptr || !entry.cached->trace->HoldsMemoryAlone()) return false;
+  if (entry.cached == nullptr || !entry.cached->trace->IsSoleOwnerOfAConstant()) return false;
   Drop(entry, dropped);
   return true;
 }

@@ -98,7 +98,7 @@ Tracer::VariableUse& Tracer::UseOf(const VariableRef& variable) {
 Tensor Tracer::ValueOf(const VariableRef& variable) {
   const auto known = use_index_.find(variable.get());
   if (known != use_index_.end()) return uses_[known->second].current;
-  // A variable whose first value has failed may have no real dtype or shape to trace with.
+  // A variable whose initial value has failed may have no real dtype or shape to trace with.
   Tensor value = variable->Snapshot();
   if (!IsFailed(value)) return UseOf(variable).current;
   Fail(value);
@@ -128,8 +128,9 @@ void Tracer::AddStates() {
   for (VariableUse& use : uses_) {
     VariableRef variable = use.variable.lock();
     if (variable == nullptr) continue;
-    // The body has made this one and kept it. This call must give it its value, and the next will
-    // either use it or make another.
+    // The body created this variable, and the variable has outlived the body. This call must give
+    // it its value. The next call will either use it or create another, so this trace cannot be
+    // replayed.
     if (use.existing == nullptr) {
       assumptions().ForbidReplay();
       use.before = AddSymbol(variable->device.get(), variable->dtype, variable->shape);
@@ -142,7 +143,7 @@ void Tracer::AddStates() {
 
 std::unique_ptr<TraceParts> Tracer::Finish(absl::Span<const Tensor> results, Tensor& failed) {
   if (this_thread.read_while_tracing) {
-    // Whatever else has failed may only be a consequence.
+    // Any other failure may only be a consequence of that read, so report the read.
     failed_ = {};
     Refuse(SymbolicReadError());
   }

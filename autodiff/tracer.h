@@ -8,8 +8,8 @@
 
 namespace tessera::internal {
 
-// While it lives, this thread's ops go into a graph and do not run. Outer tapes see nothing of
-// them.
+// While a Tracer exists, this thread's ops are added to a graph instead of running. Tapes from
+// outside do not see those ops.
 class Tracer final : public Recorder {
  public:
   Tracer();
@@ -20,20 +20,21 @@ class Tracer final : public Recorder {
   // Null unless this thread is tracing.
   static Tracer* Current() { return static_cast<Tracer*>(this_thread.tracer); }
 
-  // No two tracers of a process have the same, and none has 0.
+  // Unique among the tracers of a process, and never 0.
   int64_t serial() const { return serial_; }
   Assumptions& assumptions() { return parts_.assumptions; }
   // The innermost of the recorders that were active when tracing began.
   Recorder*& outer_recorder() { return saved_.recorder; }
 
-  // A symbolic stand-in for an argument.
+  // Returns the symbolic tensor that represents an argument.
   Tensor AddArgument(const Tensor& like);
-  // A variable that the body has made. Each call makes it anew, so it is no state of the graph.
+  // Registers a variable that the body has created. Each call creates it anew, so it is not a state
+  // of the graph, unless it outlives the body (see AddStates).
   void AddCreated(const VariableRef& variable, Tensor initial);
   // The variable's value so far in the trace.
   Tensor ValueOf(const VariableRef& variable);
   void Assign(const VariableRef& variable, Tensor value);
-  // A tape in the body tells tensors apart by their identity.
+  // Records that a tape in the body watches a tensor. See Trace::IsValidForArguments.
   void NoteWatchedTensor() { parts_.watches_tensors = true; }
   // The symbolic tensors so far.
   std::vector<Tensor> Symbols() const;
@@ -49,12 +50,12 @@ class Tracer final : public Recorder {
  private:
   struct VariableUse {
     std::weak_ptr<VariableState> variable;
-    VariableRef existing;  // Null if the body has made it.
+    VariableRef existing;  // Null if the body created the variable.
     Tensor before;
     Tensor current;
     bool assigned = false;
   };
-  // A call whose peers must hear of it if the trace fails.
+  // A call whose peers must be notified if the trace fails.
   struct SideEffect {
     const OpDef* op;
     std::shared_ptr<const Params> params;
@@ -79,7 +80,8 @@ class Tracer final : public Recorder {
   Tensor failed_;
 };
 
-// While it lives, this thread's ops run and are not recorded, if it was tracing.
+// Suspends tracing, if this thread is tracing: until the pause is destroyed, ops run and are not
+// recorded.
 class TracingPause {
  public:
   TracingPause() : saved_(this_thread) {

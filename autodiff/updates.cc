@@ -20,7 +20,8 @@ bool IsKnownToBeGood(const Tensor& tensor) {
          FaultsOf(tensor).KnownFailure() == nullptr;
 }
 
-// Afterwards each new value is good whatever the launches behind `open` report.
+// Queues a kernel that copies the old values over the new ones if any slot in `open` reports a
+// failure. Each new value is then valid whatever those launches report.
 absl::Status QueueRollback(absl::Span<const Replacement> replacements, const FaultSlots& open) {
   Device& device = *DeviceOf(*replacements[0].new_value);
   BulkCopyParams copy = {.condition = BulkCopyParams::Condition::kIfAnyFailed};
@@ -42,9 +43,10 @@ absl::Status QueueRollback(absl::Span<const Replacement> replacements, const Fau
   return status;
 }
 
-// Makes the new values fit to be the variables', or gives the reason to drop them all.
-std::shared_ptr<Failure> Secure(absl::Span<const Replacement> replacements,
-                                LateErrorWatch& late_errors) {
+// Returns a failure if one is known, and all new values must then be dropped. Otherwise makes them
+// safe to store, by queueing a rollback for the late errors that are still possible.
+std::shared_ptr<Failure> CheckOrQueueRollback(absl::Span<const Replacement> replacements,
+                                              LateErrorWatch& late_errors) {
   for (const Replacement& replacement : replacements) {
     const Tensor& value = *replacement.new_value;
     if (IsFailed(value)) return FailureOf(value);
@@ -55,7 +57,8 @@ std::shared_ptr<Failure> Secure(absl::Span<const Replacement> replacements,
     late_errors.AddDevice(DeviceOf(*replacement.new_value));
   }
   late_errors.AwaitUnlessOnOneDevice();
-  // In this order, a slot that is settled meanwhile is seen by one of the two.
+  // Open slots are listed before failures are checked, so that a slot that another thread settles
+  // in between is seen by one of the two.
   const FaultSlots open = late_errors.faults().OpenSlots();
   if (std::shared_ptr<Failure> failure = late_errors.faults().KnownFailure()) return failure;
   if (open.empty() || replacements.empty()) return nullptr;
@@ -63,7 +66,8 @@ std::shared_ptr<Failure> Secure(absl::Span<const Replacement> replacements,
   return status.ok() ? nullptr : NewFailure(DeviceOf(*replacements[0].new_value), status);
 }
 
-// Updates that wait for their values. It refers to no variable, so it needs no variable's mutex.
+// Updates that wait for pending values. This class refers to no variable, so it finishes without
+// taking any variable's mutex.
 class PendingUpdates {
  public:
   explicit PendingUpdates(LateErrorWatch late_errors) : late_errors_(std::move(late_errors)) {}
@@ -98,13 +102,14 @@ class PendingUpdates {
     std::vector<Replacement> replacements;
     replacements.reserve(entries_.size());
     for (Entry& entry : entries_) replacements.push_back({&entry.old_value, &entry.new_value});
-    const std::shared_ptr<Failure> failure = Secure(replacements, late_errors_);
+    const std::shared_ptr<Failure> failure = CheckOrQueueRollback(replacements, late_errors_);
     for (Entry& entry : entries_) {
       if (failure != nullptr) entry.dropped->Set(failure);
       const Tensor& value = failure == nullptr ? entry.new_value : entry.old_value;
       if (IsIssued(value)) ShareStorage(entry.outcome, value);
       const std::shared_ptr<Failure> cause = FirstFailure({&value});
-      // Whoever has waited for the outcome may look at the slice's memory next.
+      // Release the values first: a thread that waits for the outcome may check the slice's memory
+      // use as soon as it wakes.
       entry.old_value = {};
       entry.new_value = {};
       Resolve(entry.outcome, cause);
@@ -128,7 +133,7 @@ std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch
   for (Update& update : updates) {
     const bool waits =
         IsPending(update.value) || (may_roll_back && IsPending(update.variable->value));
-    // A value that has failed must fail the others now.
+    // A value that has already failed is handled now, so that it fails the other updates.
     if (waits && !IsFailed(update.value)) {
       later.push_back(&update);
     } else {
@@ -136,7 +141,8 @@ std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch
       replacements.push_back({&update.variable->value, &update.value});
     }
   }
-  if (std::shared_ptr<Failure> failure = Secure(replacements, late_errors)) return failure;
+  if (std::shared_ptr<Failure> failure = CheckOrQueueRollback(replacements, late_errors))
+    return failure;
   for (Update* update : now) update->variable->value = std::move(update->value);
   if (later.empty()) return nullptr;
 

@@ -38,7 +38,7 @@ absl::Status CheckUsable(VariableState& variable) {
   return At("Variable", variable.device->Refusal());
 }
 
-// `value`, or a failed tensor if it cannot be the variable's.
+// Returns `value`, or a failed tensor if its dtype or shape is not the variable's.
 Tensor Checked(const VariableState& variable, Tensor value) {
   if (IsFailed(value) || (value.dtype() == variable.dtype && value.shape() == variable.shape)) {
     return value;
@@ -48,11 +48,12 @@ Tensor Checked(const VariableState& variable, Tensor value) {
                         ". Give a value of that dtype and shape."));
 }
 
-Tensor BringToVariable(const VariableState& variable, Tensor value) {
+Tensor CopyToVariableDevice(const VariableState& variable, Tensor value) {
   const OnDevice on_its_device(variable.device.get());
   const bool is_there =
       !value.is_null() && DeviceOf(value) == variable.device.get() && !IsSymbolic(value);
-  // As an op, Identity checks the value's context and brings it over under the device policy.
+  // As an op, Identity checks the value's context and copies the value to the variable's device,
+  // subject to the device policy.
   return Checked(variable, is_there ? std::move(value) : Identity(value));
 }
 
@@ -68,8 +69,9 @@ absl::Status Apply(absl::Span<Update> updates) {
   return failure == nullptr ? absl::OkStatus() : failure->Read();
 }
 
-// Only a change that cannot fail any more may be written over the old value.
-bool IsCertain(const Operand& change) {
+// Whether `change` is known to be valid. Only then may an update overwrite the old value in place,
+// since nothing would be left to roll back to.
+bool IsKnownValid(const Operand& change) {
   const Tensor* tensor = StateOf(change).tensor;
   if (tensor == nullptr) return true;
   if (tensor->is_null() || !IsIssued(*tensor)) return false;
@@ -92,7 +94,7 @@ absl::Status Change(const VariableRef& variable, const Operand& change, bool sub
   const std::lock_guard lock(variable->mutex);
   if (previous != nullptr) *previous = variable->value;
   Update update = {variable.get(), Checked(*variable, Accumulate(variable->value, change, subtract,
-                                                                 IsCertain(change)))};
+                                                                 IsKnownValid(change)))};
   return Apply({&update, 1});
 }
 
@@ -104,7 +106,8 @@ absl::Status ChangeSlice(const VariableRef& variable, const Tensor& begin, const
     return AssignInTrace(*tracer, variable, WriteSliceAt(tracer->ValueOf(variable), part, offset));
   }
   const std::lock_guard lock(variable->mutex);
-  const bool may_overwrite = IsCertain(begin) && IsCertain(part) && IsCertain(variable->value);
+  const bool may_overwrite =
+      IsKnownValid(begin) && IsKnownValid(part) && IsKnownValid(variable->value);
   Update update = {variable.get(), WriteSliceAt(variable->value, part, offset,
                                                 {.expiring = may_overwrite ? 1U : 0U})};
   // The kernel writes nothing if `begin` turns out to be out of range, so there is nothing to undo.
@@ -123,7 +126,7 @@ absl::Status AssignAll(absl::Span<const Variable* const> variables, std::vector<
   for (size_t i = 0; i < variables.size(); ++i) {
     VariableState& variable = *StateOf(*variables[i]);
     TESSERA_RETURN_IF_ERROR(CheckUsable(variable));
-    updates.push_back({&variable, BringToVariable(variable, std::move(values[i]))});
+    updates.push_back({&variable, CopyToVariableDevice(variable, std::move(values[i]))});
   }
   if (Tracer* tracer = Tracer::Current()) {
     absl::Status status;

@@ -5,7 +5,8 @@
 namespace tessera::internal {
 namespace {
 
-// The trace that makes such a variable gives it its value when it runs.
+// A variable that is made from a symbolic tensor starts with a failed value. The trace that made it
+// assigns the real value when it runs.
 Tensor FirstValue(Tensor initial) {
   if (initial.is_null()) return FailedTensor(nullptr, initial.status());
   if (!IsSymbolic(initial)) return initial;

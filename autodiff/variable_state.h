@@ -9,11 +9,11 @@
 
 namespace tessera::internal {
 
-// Where an update that was pending leaves its failure. It is thread-safe.
+// Holds the failure of an update that was pending and then failed. Thread-safe.
 class DroppedUpdate {
  public:
   void Set(std::shared_ptr<Failure> failure);
-  // Gives each failure once.
+  // Returns the failure, or OK, and clears it.
   absl::Status Take();
 
  private:
@@ -27,7 +27,8 @@ class VariableState {
 
   // These two take the mutex.
   Tensor Snapshot();
-  // Waits for the updates that are pending, and gives the failure of one that was dropped, once.
+  // Waits for pending updates. If one has failed, returns that failure, which is reported only
+  // once.
   absl::Status AwaitUpdates();
 
   const DeviceRef device;
@@ -35,10 +36,10 @@ class VariableState {
   const Shape shape;
   const bool trainable;
 
-  // Guards the rest. Whoever changes `value` holds it from reading the old value until the new one
-  // is set. Several are taken in the order of their variables' addresses.
+  // Guards the members below. A writer holds it from reading the old value until the new one is
+  // set. Lock several variables in the order of their addresses.
   std::shared_mutex mutex;
-  // It is failed only if the first value was. Its storage is overwritten only while it IsExclusive.
+  // A failed tensor only if the initial value was. Its storage is overwritten only if IsExclusive.
   Tensor value;
   std::shared_ptr<DroppedUpdate> dropped;  // Null until an update has been pending.
 };

@@ -36,7 +36,7 @@ class Device {
   const std::string& label() const { return label_; }
   // The name with the label, for messages.
   const std::string& title() const { return title_; }
-  // Its type is not "CPU". This is for placement, and says nothing of its back end.
+  // True unless the type is "CPU". Placement uses this; it says nothing about the back end.
   bool is_accelerator() const { return is_accelerator_; }
   const PhysicalDevice& physical() const { return physical_; }
 
@@ -62,9 +62,10 @@ class Device {
     }
     return pool_->Allocate(bytes, owner, error);
   }
-  // As Pool::TryAllocate. It gives an error only if an instrument refuses.
+  // As Pool::TryAllocate. Returns an error only if an instrument refuses.
   absl::StatusOr<BufferRef> TryAllocate(size_t bytes, std::string_view owner);
-  // Calls `queue`, which queues work on this device, and tells the instruments of it.
+  // Calls `queue`, which queues work on this device, and reports that work to the instruments,
+  // which may refuse it.
   template <typename Queue>
   absl::Status Perform(Activity activity, std::string_view name, const Queue& queue) {
     if (instruments_.any()) [[unlikely]] {
@@ -73,11 +74,12 @@ class Device {
     return queue();
   }
 
-  // As CudaInterop's. On a device without that, the guest is the calling thread.
+  // As the CudaInterop methods of the same names. On a device without CudaInterop, the other
+  // library's work runs on the calling thread, so HoldGuest blocks and WaitForGuest does nothing.
   absl::Status HoldGuest(void* cuda_stream);
   absl::Status WaitForGuest(void* cuda_stream);
 
-  // Fails if its memory cannot be shared with other code.
+  // Fails if this device's memory cannot be shared with other code, as on a plug-in's device.
   absl::Status CheckHasPointers() const;
 
   // Queues a copy from this device's memory to itself.
@@ -87,9 +89,9 @@ class Device {
   bool accepts_ops() const {
     return refusal_.load(std::memory_order_relaxed) == nullptr && !forked();
   }
-  // Why it does not.
+  // The error to report when accepts_ops() is false.
   absl::Status Refusal() const;
-  // `reason` must be a literal.
+  // Makes all later ops fail. `reason` is not copied, so it must be a string literal.
   void RefuseOps(const char* reason) { refusal_ = reason; }
 
   // Waits for what has been issued so far, then reports a failure that nobody has read.

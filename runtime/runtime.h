@@ -22,7 +22,7 @@ namespace tessera::internal {
 class Extension {
  public:
   virtual ~Extension() = default;
-  // Must resolve every tensor that it left pending, and end its threads.
+  // Must resolve every tensor that the extension left pending, and end its threads.
   virtual void Close() = 0;
 };
 
@@ -35,9 +35,9 @@ class Runtime {
   std::vector<DeviceRef> devices() const;
   void SetDevices(std::vector<DeviceRef> devices);
 
-  // Reads a name or a label.
+  // Parses a device name or a label.
   absl::StatusOr<DeviceSpec> ParseName(std::string_view name) const;
-  // `spec` is complete.
+  // Every field of `spec` must be set.
   absl::StatusOr<DeviceRef> Find(const DeviceSpec& spec) const;
   absl::StatusOr<DeviceRef> Find(std::string_view name) const;
   // The first device of `type` if there is one, else the first GPU, else the first CPU.
@@ -47,6 +47,7 @@ class Runtime {
   void SetLogSink(std::function<void(std::string_view)> sink);
 
   template <typename T>
+  // Returns this context's extension of type T, which is made on first use.
   T& Get() {
     static const size_t slot = NewExtensionSlot();
     Extension* extension = extensions_[slot].load(std::memory_order_acquire);
@@ -63,7 +64,7 @@ class Runtime {
   // Only the setters above write these two.
   std::atomic<bool> soft_placement = false;
   std::atomic<DevicePolicy> device_policy = DevicePolicy::kSilent;
-  // It advances when those rules or the list of devices change.
+  // Advances when either of those two settings, or the list of devices, changes.
   Revision placement_revision;
   std::atomic<bool> log_placement = false;
   std::atomic<int64_t> soft_fallbacks = 0;
@@ -76,7 +77,7 @@ class Runtime {
 
  private:
   static size_t NewExtensionSlot();
-  // Returns the one that is there afterwards.
+  // Returns the extension in `slot`, which is another thread's if that thread added one first.
   Extension* AddExtension(size_t slot, std::unique_ptr<Extension> extension);
 
   mutable std::mutex mutex_;

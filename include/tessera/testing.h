@@ -7,7 +7,7 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// A context of its own, with emulated GPUs, that no environment variable affects.
+// Returns an independent context with emulated GPUs, which no environment variable affects.
 inline Context MakeTestContext(EmulatedGpus gpus) {
   return Context({.platforms = {MakeEmulatedPlatform(std::move(gpus))}});
 }

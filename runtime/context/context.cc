@@ -1,4 +1,4 @@
-// Context: its life, and what can be asked of running devices.
+// Context's construction and destruction, and the methods that act on running devices.
 #include "tessera/runtime/context.h"
 
 #include <algorithm>
@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<internal::RunningDevice>> ListRunning(ContextState& s
   TESSERA_RETURN_IF_ERROR(state.Initialize());
   const auto lock = state.Lock();
   std::vector<internal::RunningDevice> running = state.running;
-  // Other contexts' grants change what a sharing slice runs on.
+  // A slice that shares SMs loses those that other contexts are granted, so ask the back end.
   for (auto& [logical, device, placement] : running) {
     if (const int sm_count = device->backend().sm_count()) logical.sm_count = sm_count;
   }
@@ -32,12 +32,14 @@ Context::Context(ContextOptions options)
     : state_(std::make_unique<ContextState>(std::move(options))) {}
 
 Context::~Context() {
-  // A forked child has none of the threads to join. Its devices are never freed.
+  // A forked child does not have the threads that would be joined, so it leaks the registration and
+  // the devices.
   if (state_->registration != nullptr && state_->registration->forked()) {
     std::ignore = state_->registration.release();
   }
   if (state_->forked()) return;
-  // The registry keeps the claims until the work on them has drained.
+  // Only the thread stops here. The registry entry must keep the claims until their work has
+  // drained.
   if (state_->registration != nullptr) state_->registration->StopServing();
   state_->runtime->Close();
 }
@@ -129,8 +131,10 @@ absl::StatusOr<StatsReport> Context::GetStatsReport() {
   StatsReport report = {.time = std::chrono::system_clock::now()};
   for (const auto& [logical, device, placement] : running) {
     const PhysicalDevice& physical = device->physical();
-    const auto is_it = [&](const auto& entry) { return entry.device.name == physical.name; };
-    if (std::ranges::none_of(report.physical, is_it)) {
+    const auto is_same_device = [&](const auto& entry) {
+      return entry.device.name == physical.name;
+    };
+    if (std::ranges::none_of(report.physical, is_same_device)) {
       report.physical.push_back({physical, device->platform().Telemetry(physical),
                                  device->platform().Processes(physical)});
     }

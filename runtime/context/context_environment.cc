@@ -1,4 +1,5 @@
-// Apart from the rest of Context, so that only a program that reads config files links Protobuf.
+// This is separate from the rest of Context so that only a program that reads config files links
+// Protobuf.
 #include <cstdlib>
 
 #include "tessera/base/status.h"

@@ -1,4 +1,4 @@
-// Context: what can be asked and set before anything starts.
+// Context's getters and setters, none of which initializes the context.
 #include <algorithm>
 
 #include "tessera/base/status.h"
@@ -44,7 +44,7 @@ absl::Status Split(ContextState& state, int position, const std::vector<VirtualD
   return absl::OkStatus();
 }
 
-// What must stay as it is once a context runs.
+// The settings that Configure may not change after initialization, normalized for comparison.
 Config FrozenPart(const Config& resolved) {
   Config frozen = {.devices = resolved.devices,
                    .intra_op_threads = resolved.intra_op_threads,
@@ -193,7 +193,7 @@ absl::Status Context::Configure(const Config& config) {
     if (FrozenPart(resolved) != FrozenPart(state_->Snapshot())) {
       TESSERA_RETURN_IF_ERROR(CheckUnfrozen(*state_, "devices or threads"));
     }
-    state_->Adopt(std::move(resolved));
+    state_->StoreSettings(std::move(resolved));
     return absl::OkStatus();
   });
 }

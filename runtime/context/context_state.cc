@@ -119,7 +119,7 @@ Config ContextState::Snapshot() const {
   return snapshot;
 }
 
-void ContextState::Adopt(Config resolved) {
+void ContextState::StoreSettings(Config resolved) {
   config = std::move(resolved);
   runtime->SetSoftPlacement(config.soft_placement);
   runtime->SetDevicePolicy(config.device_policy);
@@ -132,7 +132,7 @@ void ContextState::Adopt(Config resolved) {
 
 absl::StatusOr<std::vector<SmPlacement>> ContextState::Register(const Config& wanted,
                                                                 const DevicePlan& plan) {
-  // A run's own entry stands for all that is inside it.
+  // Under `tessera run`, the run's registry entry already covers everything that this process uses.
   if (!wanted.machine_wide || registry::IsInsideRun()) {
     return std::vector<SmPlacement>(plan.logical_devices.size());
   }
@@ -152,7 +152,7 @@ absl::StatusOr<std::vector<SmPlacement>> ContextState::Register(const Config& wa
 absl::Status ContextState::Start(const Config& wanted) {
   TESSERA_RETURN_IF_ERROR(options_status);
   TESSERA_ASSIGN_OR_RETURN(DevicePlan plan, Plan(wanted, machine));
-  // With every card hidden, no driver starts.
+  // If every accelerator is hidden, no driver is started.
   if (!drivers_started && plan.logical_devices.back().type != "CPU") {
     StartDrivers();
     TESSERA_ASSIGN_OR_RETURN(plan, Plan(wanted, machine));
@@ -162,7 +162,7 @@ absl::Status ContextState::Start(const Config& wanted) {
       Transition(runtime, platforms, machine, std::move(plan.logical_devices), placements, running);
   if (registration != nullptr) {
     const bool is_registered = status.ok() ? wanted.machine_wide : config.machine_wide;
-    registration->Settle(is_registered ? running : std::vector<RunningDevice>(), machine);
+    registration->CommitClaims(is_registered ? running : std::vector<RunningDevice>(), machine);
   }
   TESSERA_RETURN_IF_ERROR(status);
   runtime->deferred.SetMaxThreads(wanted.inter_op_threads > 0 ? wanted.inter_op_threads
@@ -198,7 +198,7 @@ absl::Status ContextState::Reconfigure(const Config& wanted) {
   return WithPlugins(wanted.plugins, [&]() -> absl::Status {
     TESSERA_ASSIGN_OR_RETURN(Config resolved, ResolveConfig(wanted, machine));
     TESSERA_RETURN_IF_ERROR(initialized ? Start(wanted) : Plan(wanted, machine).status());
-    Adopt(std::move(resolved));
+    StoreSettings(std::move(resolved));
     return absl::OkStatus();
   });
 }

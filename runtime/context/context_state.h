@@ -24,41 +24,44 @@ struct ContextState {
   absl::Status Initialize();
   bool forked() const { return initialized && process->forked(); }
 
-  // The rest needs the mutex.
+  // The caller of any method below must hold `mutex`.
   void StartDrivers();
   // The settings as a config that ResolveConfig accepts.
   Config Snapshot() const;
-  // Takes over the settings of a resolved config.
-  void Adopt(Config resolved);
-  // Calls `adopt` on a machine that has the devices of these plug-ins in place of the current
-  // ones'. If that or loading one fails, the machine stays as it was.
+  // Stores the settings of a resolved config. The running devices do not change.
+  void StoreSettings(Config resolved);
+  // Replaces the current plug-ins' platforms and devices with those of `plugins`, then calls
+  // `adopt`. If loading a plug-in or `adopt` fails, `platforms` and `machine` are restored.
   absl::Status WithPlugins(const std::vector<Plugin>& plugins,
                            absl::FunctionRef<absl::Status()> adopt);
   // Makes the running devices match a config.
   absl::Status Start(const Config& wanted);
-  // Both of those, or before initialization only the first.
+  // Stores the settings of `wanted` and, if the context is initialized, also calls Start.
   absl::Status Reconfigure(const Config& wanted);
   // Reconfigures with one slice changed.
   absl::Status ChangeSlice(const std::string& label,
                            absl::FunctionRef<void(VirtualDevice&)> change);
-  // Has the registry grant a plan, if `wanted` asks for that.
+  // If `wanted` is machine-wide, claims the plan's resources in the registry. Returns an SM
+  // placement for each planned device.
   absl::StatusOr<std::vector<SmPlacement>> Register(const Config& wanted, const DevicePlan& plan);
 
   const std::shared_ptr<Runtime> runtime = std::make_shared<Runtime>();
   std::atomic<bool> initialized = false;
   std::optional<ProcessStamp> process;
 
-  ForkSafeMutex mutex;  // It guards all that follows.
+  ForkSafeMutex mutex;  // Guards all members below.
   Platforms platforms;
   absl::Status options_status;
   Machine machine;
   bool drivers_started = false;
   // One entry for each device of `machine`. The placement settings live in `runtime`.
   Config config;
-  // Positions in `machine`, in the order given, which TensorFlow's rules make observable.
+  // The visible devices, as positions in `machine`. They are in the order given to
+  // SetVisibleDevices, because GetVisibleDevices returns that order, as in TensorFlow.
   std::vector<int> visible;
   std::vector<RunningDevice> running;
-  // Null until a config has `machine_wide`. It then stays, because its thread takes the mutex.
+  // Null until a config has `machine_wide`. Later configs do not destroy it: that would join its
+  // thread under `mutex`, which the thread may be waiting for.
   std::unique_ptr<Registration> registration;
 };
 

@@ -19,7 +19,8 @@ struct Change {
   Budget old_budget{};
   SmPlacement old_placement{};
   SmPlacement placement{};
-  // Held from when its limit is lowered on trial until the transition is over.
+  // The pool's budget lock, held from when the limit is tentatively lowered until the transition
+  // ends.
   std::unique_lock<std::recursive_mutex> shrinking{};
 };
 
@@ -46,7 +47,7 @@ std::vector<Change> Match(std::vector<LogicalDevice>& planned,
   return changes;
 }
 
-// Survivors keep their numbers, and newcomers take the lowest that are free.
+// Devices that are kept keep their numbers, and new devices take the lowest free numbers.
 void Number(std::vector<Change>& changes) {
   std::map<std::string, std::set<int>> taken;
   for (const Change& change : changes) {
@@ -84,7 +85,7 @@ Budget BudgetOf(const Device& device, const LogicalDevice* logical) {
       static_cast<size_t>(logical->memory_limit_bytes.value_or(device.physical().memory_bytes))};
 }
 
-// Other processes may hold some of what the plan counted on.
+// Other processes may hold some of the memory that the plan assumed to be free.
 void FitReserveToFreeMemory(Change& change) {
   LogicalDevice& after = *change.after;
   Pool& pool = change.device->pool();
@@ -112,6 +113,8 @@ absl::Status LowerLimitIfShrinking(Change& change) {
   return absl::OkStatus();
 }
 
+// Here and in SetBudgets, `forward` applies the changes. Without it they are rolled back, and
+// errors are ignored so that the rollback reaches every device.
 absl::Status AssignCompute(const std::vector<Change>& changes, bool forward) {
   std::map<std::string, std::pair<Device*, ComputeShares>> by_physical;
   for (const Change& change : changes) {
@@ -128,7 +131,7 @@ absl::Status AssignCompute(const std::vector<Change>& changes, bool forward) {
   return absl::OkStatus();
 }
 
-// Reserves that fall go first, to make room for those that rise.
+// Reserves are lowered before others are raised, so that the memory for those is free.
 absl::Status SetBudgets(std::vector<Change>& changes, bool forward) {
   for (const bool rising : {false, true}) {
     for (Change& change : changes) {

@@ -19,7 +19,8 @@ struct RunningDevice {
   SmPlacement placement{};
 };
 
-// Makes `running` match `planned`, all or nothing. `placements` has one for each planned device.
+// Makes `running` match `planned`, all or nothing. `placements` has an entry for each planned
+// device.
 absl::Status Transition(const std::shared_ptr<Runtime>& runtime, const Platforms& platforms,
                         const Machine& machine, std::vector<LogicalDevice> planned,
                         const std::vector<SmPlacement>& placements,

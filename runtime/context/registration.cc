@@ -18,9 +18,9 @@ using registry::Slice;
 constexpr std::chrono::milliseconds kSamplePeriod(20);
 constexpr int kSamplesPerUpdate = 5;
 
-// As in Transition, a slice survives if its device and label stay, and those without match in
-// order.
-void KeepSms(const std::vector<Slice>& held, std::vector<Slice>& wanted) {
+// Lets each wanted slice keep the SM groups of the held slice that it replaces, if it asks for the
+// same SM count. As in Transition, slices match by device and label, and unlabelled ones in order.
+void KeepGrantedSms(const std::vector<Slice>& held, std::vector<Slice>& wanted) {
   std::multimap<std::pair<std::string, std::string>, const Slice*> unmatched;
   for (const Slice& slice : held) unmatched.insert({{slice.uuid, slice.label}, &slice});
   for (Slice& slice : wanted) {
@@ -74,7 +74,7 @@ absl::StatusOr<std::vector<SmPlacement>> Registration::Claim(
   std::erase_if(others, [&](const auto& entry) { return entry.path == empty_entry_.path; });
   const std::lock_guard lock(mutex_);
   std::vector<Slice> wanted = registry::ToSlices(planned, machine);
-  KeepSms(slices_, wanted);
+  KeepGrantedSms(slices_, wanted);
   TESSERA_RETURN_IF_ERROR(registry::Admit(wanted, others));
   std::vector<SmPlacement> placements;
   for (Slice& slice : wanted) {
@@ -88,7 +88,7 @@ absl::StatusOr<std::vector<SmPlacement>> Registration::Claim(
   return error;
 }
 
-void Registration::Settle(const std::vector<RunningDevice>& running, const Machine& machine) {
+void Registration::CommitClaims(const std::vector<RunningDevice>& running, const Machine& machine) {
   std::vector<LogicalDevice> logical;
   std::vector<DeviceRef> devices;
   for (const RunningDevice& each : running) {
@@ -138,7 +138,8 @@ void Registration::AnswerResize(std::unique_lock<std::mutex>& lock) {
   std::optional<registry::ResizeRequest> taken;
   const bool is_stored = Publish([&](registry::ResizeRequest& request) {
     if (request.id == 0 || std::exchange(request.is_taken, true)) return;
-    // The command holds this lock while it waits, so without it the request has been interrupted.
+    // `tessera resize` holds the file lock while it waits for the answer. If this thread can take
+    // the lock, the command was interrupted, and its request is dropped.
     if (!registry::FileLock(empty_entry_.path, {}).is_held()) taken = request;
   });
   if (!is_stored || !taken) return;

@@ -16,18 +16,19 @@ namespace tessera::internal {
 
 class Registration {
  public:
-  // Serves `tessera resize`. It is called on the registration's thread, with no lock held.
+  // Serves `tessera resize`. Called on the registration's thread, with no lock held.
   using Resize =
       std::function<absl::Status(const std::string& label, int64_t limit, int64_t reserve)>;
 
   static absl::StatusOr<std::unique_ptr<Registration>> Create(Resize resize);
   ~Registration();
 
-  // Claims what `planned` needs, beside what the context holds now, and says which SMs it gets.
+  // Claims the resources of `planned`, in addition to those that the context holds now. Returns the
+  // SMs that each planned device gets.
   absl::StatusOr<std::vector<SmPlacement>> Claim(const std::vector<LogicalDevice>& planned,
                                                  const Machine& machine);
-  // Holds what `running` needs, and releases the rest.
-  void Settle(const std::vector<RunningDevice>& running, const Machine& machine);
+  // Ends a transition: keeps the claims that `running` needs, and releases all others.
+  void CommitClaims(const std::vector<RunningDevice>& running, const Machine& machine);
   // Ends the thread. The claims stay.
   void StopServing();
   bool forked() const { return process_.forked(); }
@@ -37,7 +38,8 @@ class Registration {
 
   void Serve();
   void SampleBusyTime(std::chrono::microseconds elapsed);
-  // Writes the slices with their figures. It needs `mutex_`.
+  // Writes the slices and their stats to the registry entry, and returns false if that fails. The
+  // caller holds `mutex_`.
   bool Publish(const std::function<void(registry::ResizeRequest&)>& with_request = nullptr);
   void AnswerResize(std::unique_lock<std::mutex>& lock);
 

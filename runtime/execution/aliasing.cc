@@ -16,7 +16,7 @@ std::optional<size_t> FindReusableInput(const OpDef& op, Views inputs, size_t in
   };
   // An elementwise kernel reads each element just before it writes it, so a second input in the
   // same memory is safe if it is read in the same order.
-  const auto spoils_another_input = [&](size_t i) {
+  const auto clobbers_another_input = [&](size_t i) {
     for (size_t j = 0; j < inputs.size(); ++j) {
       if (j != i && overlap(i, j) && !(elementwise && matches(j))) return true;
     }
@@ -24,7 +24,7 @@ std::optional<size_t> FindReusableInput(const OpDef& op, Views inputs, size_t in
   };
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool declared = elementwise || (TraitsOf(op).updates_inputs && i == index);
-    if (declared && matches(i) && is_expendable(i) && !spoils_another_input(i)) return i;
+    if (declared && matches(i) && is_expendable(i) && !clobbers_another_input(i)) return i;
   }
   return std::nullopt;
 }

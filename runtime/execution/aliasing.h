@@ -1,4 +1,4 @@
-// The one rule for working in place. Eager calls and memory plans both apply it.
+// Decides when an op's output may overwrite an input. Eager calls and memory plans share this rule.
 #pragma once
 
 #include <optional>

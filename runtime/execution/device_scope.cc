@@ -16,7 +16,7 @@ absl::Status ResolveScope(Context& context, std::string_view name, Scope& scope)
   TESSERA_ASSIGN_OR_RETURN(const DeviceSpec inner, runtime.ParseName(name));
   DeviceSpec base = Runtime::DefaultSpec();
   if (const Scope* outer = scope.outer; outer != nullptr && outer->runtime == scope.runtime) {
-    if (!outer->spec) return outer->error;  // There is nothing to merge a bad name with.
+    if (!outer->spec) return outer->error;  // The outer scope's name was invalid.
     base = *outer->spec;
   }
   scope.spec = base.MergedWith(inner);

@@ -15,8 +15,9 @@ namespace {
 
 using Tensors = absl::InlinedVector<Tensor, 4>;
 
-constexpr int64_t kMostOutputs = 1 << 16;
-// A deferred CPU op that touches more than this does not run on the thread that unblocked it.
+constexpr int64_t kMaxOpOutputs = 1 << 16;
+// A deferred CPU op whose tensors are larger than this goes to Runtime::deferred, instead of
+// running on the thread that resolved its last input.
 constexpr size_t kLargestInlineBytes = size_t{256} << 10;
 
 struct Call {
@@ -27,7 +28,7 @@ struct Call {
 };
 
 Outputs FailedOutputs(const OpDef& op, const Params& params, const Placement& placement) {
-  return Outputs(std::clamp<int64_t>(params.OutputCount(op), 1, kMostOutputs),
+  return Outputs(std::clamp<int64_t>(params.OutputCount(op), 1, kMaxOpOutputs),
                  FailedTensor(placement.device, placement.failure));
 }
 
@@ -70,7 +71,7 @@ absl::Status CheckSupport(const Call& call, Views inputs, const Outputs& outputs
   return call.device.backend().Supports(call.op, NewKernelContext(inputs, results, call.params));
 }
 
-// Every input is issued.
+// Allocates the outputs and launches the op. Every input must be in the state kIssued.
 absl::Status Compute(const Call& call, Views inputs, const Outputs& outputs) {
   const Execution execution = TraitsOf(call.op).execution;
   if (execution == Execution::kTransfer) {
@@ -105,7 +106,7 @@ struct DeferredCall {
     for (const Tensor& output : outputs) Resolve(output, failure);
   }
 
-  // Whether it would hold up the thread that runs it.
+  // Whether Finish would block its thread for long.
   bool IsSlow() const {
     const Execution execution = TraitsOf(op).execution;
     if (!DeviceOf(outputs[0])->properties().synchronous || execution == Execution::kView) {
@@ -136,7 +137,7 @@ void Defer(const Call& call, const Outputs& outputs) {
 }
 
 void ReuseExpiringInputs(const Call& call, unsigned expiring, Outputs& outputs) {
-  // A recorder keeps the inputs.
+  // A recorder keeps the inputs for later use, so they must not be overwritten.
   if (expiring == 0 || this_thread.recorder != nullptr) return;
   for (size_t i = 0; i < outputs.size(); ++i) {
     Tensor reused = ReuseExpiringInput(call.op, call.inputs, expiring, i, outputs[i].dtype(),
@@ -146,11 +147,11 @@ void ReuseExpiringInputs(const Call& call, unsigned expiring, Outputs& outputs) 
 }
 
 struct IssueResult {
-  std::shared_ptr<Failure> failure{};  // It applies to all outputs.
-  bool falls_back = false;             // The device has declined, and the CPU is to take the call.
+  std::shared_ptr<Failure> failure{};  // Applies to all outputs.
+  bool falls_back = false;             // The device declined the call, so the CPU must run it.
 };
 
-// The inputs are where the op needs them.
+// Checks the call, then runs, defers or traces it. The inputs are already on the right device.
 IssueResult Issue(const Call& call, unsigned expiring, Outputs& outputs) {
   bool pending = false;
   for (const Tensor* input : call.inputs) {
@@ -195,7 +196,7 @@ void StartAndRecord(const OpDef& op, Device* device, Inputs inputs, const Params
   }
 }
 
-bool CanUseAsItIs(const OpDef& op, const Device& device, const Tensor& input) {
+bool IsUsableWithoutCopy(const OpDef& op, const Device& device, const Tensor& input) {
   const TensorImpl& impl = *ImplOf(input);
   return impl.is_host_scalar ? TraitsOf(op).takes_host_scalars : impl.device.get() == &device;
 }
@@ -231,9 +232,12 @@ Outputs RunAll(const OpDef& op, Inputs inputs, const Params& params, RunOptions 
 
   Tensors brought;
   absl::InlinedVector<const Tensor*, 4> pointers;
-  const auto is_usable = [&](const Tensor* input) { return CanUseAsItIs(op, call.device, *input); };
+  const auto is_usable = [&](const Tensor* input) {
+    return IsUsableWithoutCopy(op, call.device, *input);
+  };
   if (!std::ranges::all_of(inputs, is_usable)) {
-    for (const Tensor* input : inputs) brought.push_back(BringOperand(op, *input, call.device));
+    for (const Tensor* input : inputs)
+      brought.push_back(CopyOperandIfNeeded(op, *input, call.device));
     pointers = Pointers(brought);
     call.inputs = pointers;
   }
@@ -275,8 +279,8 @@ absl::Status ShapeContext::AddOutput(DType dtype, const Shape& shape) {
     return internal::Invalid("the dtype is unknown. Use one of ", internal::kEveryType.ToString(),
                              ".");
   }
-  if (std::ssize(state_.outputs) == internal::kMostOutputs) {
-    return internal::Invalid("it would have over ", internal::kMostOutputs,
+  if (std::ssize(state_.outputs) == internal::kMaxOpOutputs) {
+    return internal::Invalid("it would have over ", internal::kMaxOpOutputs,
                              " outputs. Ask for fewer.");
   }
   state_.outputs.push_back(internal::NewTensorInline(&state_.device, dtype, shape));

@@ -11,14 +11,15 @@ struct RunOptions {
   unsigned expiring = 0;
 };
 
-// Gives as many outputs as the op has, failed ones if need be.
+// Always returns as many outputs as the op has. On an error, they are failed tensors.
 Outputs RunAll(const OpDef& op, Inputs inputs, const Params& params, RunOptions options = {});
 Tensor Run(const OpDef& op, Inputs inputs, const Params& params = NoParams(),
            RunOptions options = {});
 
-// What RunAll gives for a call that is wrong before it has begun.
+// Returns the failed outputs that RunAll would, for a call that its caller has found to be invalid.
+// An input's earlier failure, or a placement error, takes precedence over `cause`.
 Outputs Reject(const OpDef& op, Inputs inputs, const Params& params, const absl::Status& cause);
-// The same for a function that is no op, and has one result.
+// The same, for a function that has one result and no OpDef.
 Tensor Reject(std::string_view name, Inputs inputs, const absl::Status& cause);
 
 // Tells an op with side effects that this call of it will not run. `device` may be null.

@@ -16,9 +16,10 @@ size_t ScratchBytes(const OpDef& op, Device& device, KernelContext context);
 // Whether the kernel needs a FaultSink that outlives the launch. See Note [Late errors].
 bool MayFailLate(const OpDef& op, Views inputs, const Device& device);
 
-// Gives the call its plan, if its kernel has one. Its addresses and its scratch memory are set.
+// Sets the call's plan, if its kernel uses one. The call's addresses and scratch memory must be
+// set.
 absl::Status Prepare(Device& device, KernelCall& call);
-// Prepares it, and hands it to the back end.
+// Prepares the call, and launches it on the back end.
 inline absl::Status PrepareAndLaunch(Device& device, KernelCall& call) {
   if (device.backend().KernelFor(call.op).prepare != nullptr) {
     if (absl::Status status = Prepare(device, call); !status.ok()) return status;
@@ -26,8 +27,8 @@ inline absl::Status PrepareAndLaunch(Device& device, KernelCall& call) {
   return device.backend().Launch(call);
 }
 
-// An eager launch. The device supports the call, and the outputs have storage. Scratch memory comes
-// from the device's pool. If the kernel may fail late, its slot is added to `faults`.
+// An eager launch. The device must support the call, and the outputs must have storage. Scratch
+// memory comes from the device's pool. If the kernel may fail late, its slot is added to `faults`.
 absl::Status LaunchKernel(const OpDef& op, Device& device, Views inputs, Views outputs,
                           const Params& params, FaultSet* faults = nullptr);
 

@@ -1,4 +1,4 @@
-// What only tessera's own ops can say about themselves.
+// Properties of tessera's built-in ops that the public OpDef does not expose.
 #pragma once
 
 #include <memory>
@@ -30,29 +30,33 @@ struct OpTraits {
   Execution execution = Execution::kKernel;
   // The kernels accept inputs with is_host_scalar.
   bool takes_host_scalars = false;
-  // The kernels work if each output is also the input at its own position.
+  // The kernels still work when output i shares its memory with input i.
   bool updates_inputs = false;
-  // Such kernels leave their inputs alone if their FaultSink, where they have one, has a report.
+  // With `updates_inputs`: the kernels do not modify their inputs if they have a FaultSink that
+  // already holds a report.
   bool skips_after_fault = false;
   // With a fault_message: the dtypes of the typed input at which the kernels can report.
   DTypeSet faulting_dtypes = kEveryType;
-  // Others rely on every call of it. So it is never dropped as unused, its gradient is taken even
-  // if nothing flows through it, and `start` also hears of a call that has failed.
+  // Something else, such as a collective's peers, depends on every call of this op. So a call is
+  // never removed as unused, its gradient function runs even if no gradient reaches it, and `start`
+  // is also called for a call that has failed.
   bool has_side_effects = false;
-  // For kAsynchronous. It is called in program order, whatever state the inputs are in, and must
-  // resolve each output that is pending. A call that failed before it had its inputs has none.
+  // For kAsynchronous. Called in program order, whatever state the inputs are in, and must resolve
+  // each output that is pending. If the call failed before its inputs were placed, `Inputs` is
+  // empty.
   void (*start)(Device&, Inputs, const Params&, Outputs&) = nullptr;
 
   // For an elementwise op: its CPU loop, by the dtypes of its last input and of its output.
   using MapLoop = void (*)(const void* const*, void*, int64_t, const FaultSink&);
   MapLoop (*cpu_loop)(DType input, DType output) = nullptr;
+  // The elementwise op is slow for each element, which affects how its loop is split among threads.
   bool is_expensive = false;
 
   // For Execute. The attrs that `parse` gets have been checked against the OpDef's.
   absl::Span<const AttrInput> attr_inputs{};
   std::shared_ptr<const Params> (*parse)(const Attrs&) = nullptr;
-  // For an op that is made of others, and so has no shape rule, kernel or gradient of its own.
-  // Execute calls this in their place, with inputs that have not failed.
+  // For an op that is composed of other ops, and so has no shape rule, kernel or gradient of its
+  // own. Execute calls this in their place, with inputs that have not failed.
   absl::StatusOr<Outputs> (*expand)(absl::Span<const Tensor>, const Attrs&) = nullptr;
 };
 

@@ -54,14 +54,14 @@ DeviceRef FallBack(const OpDef& op, Device& device) {
 }
 
 std::string DescribeCall(const OpDef& op, Inputs inputs, const Device* device) {
-  constexpr size_t kMostShown = 6;
+  constexpr size_t kMaxInputsShown = 6;
   std::string text(op.name);
-  for (size_t i = 0; i < std::min(inputs.size(), kMostShown); ++i) {
+  for (size_t i = 0; i < std::min(inputs.size(), kMaxInputsShown); ++i) {
     const Tensor& input = *inputs[i];
     absl::StrAppend(&text, i == 0 ? "(" : ", ", input.is_null() ? "null" : DTypeName(input.dtype()),
                     input.is_null() ? "" : input.shape().ToString());
   }
-  if (!inputs.empty()) text += inputs.size() > kMostShown ? ", ...)" : ")";
+  if (!inputs.empty()) text += inputs.size() > kMaxInputsShown ? ", ...)" : ")";
   return device == nullptr ? text : absl::StrCat(text, " on ", device->title());
 }
 
@@ -100,7 +100,7 @@ Placement Place(const OpDef& op, Inputs inputs, Device* target) {
   return {device};
 }
 
-Tensor BringOperand(const OpDef& op, const Tensor& input, Device& device) {
+Tensor CopyOperandIfNeeded(const OpDef& op, const Tensor& input, Device& device) {
   const TensorImpl& impl = *ImplOf(input);
   if (impl.is_host_scalar) {
     return TraitsOf(op).takes_host_scalars ? input

@@ -13,8 +13,8 @@ struct Placement {
   std::shared_ptr<Failure> failure{};
 };
 
-// The scope decides; without one, the first operand on an accelerator, or else the first operand.
-// `target`, if not null, overrides both.
+// Picks the device of the thread's scope. Without one, picks that of the first operand on an
+// accelerator, or else of the first operand. `target`, if not null, overrides both.
 Placement Place(const OpDef& op, Inputs inputs, Device* target);
 
 // Whether an op whose operands are on `device` runs there, with nothing to count, log or record.
@@ -26,15 +26,16 @@ inline bool IsPlainlyPlaced(const Device& device) {
          !device.runtime().log_placement.load(std::memory_order_relaxed);
 }
 
-// Soft placement, for a call that `device` declines. FallBack counts it, and gives the CPU to use.
+// Soft placement, for a call that `device` declines. FallBack counts the fallback, and returns the
+// CPU to use.
 bool MayFallBack(const Device& device);
 DeviceRef FallBack(const OpDef& op, Device& device);
 
-// Where Place would put an op, or null. It has no side effects.
+// Where Place would put an op, or null. Unlike Place, this counts and logs nothing.
 Device* DeviceFor(Inputs inputs);
 
-// `input` on `device`, if the context's policy allows the copy; else a failed tensor.
-Tensor BringOperand(const OpDef& op, const Tensor& input, Device& device);
+// Returns `input` on `device`, or a failed tensor if the context's policy forbids the copy.
+Tensor CopyOperandIfNeeded(const OpDef& op, const Tensor& input, Device& device);
 
 // "MatMul(float32[2,3], float32[3,4]) on /device:GPU:0"
 std::string DescribeCall(const OpDef& op, Inputs inputs, const Device* device);

@@ -1,4 +1,4 @@
-// What belongs to the calling thread: its device scopes, and those who record its ops.
+// Per-thread state: the device scopes, and the tapes and tracer that record the thread's ops.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,8 @@ struct Scope {
   Device* device = nullptr;  // Null if the scope clears the outer ones, or has an error.
   bool fell_back = false;
   absl::Status error{};
-  // Set by a DeviceScope. `spec` is absent if it clears, or if its name was bad.
+  // Set only by a DeviceScope. `spec` is absent if the scope clears the outer ones, or if its name
+  // was invalid.
   DeviceRef keep_alive{};
   std::shared_ptr<Runtime> runtime{};
   std::optional<DeviceSpec> spec{};
@@ -33,7 +34,7 @@ class Recorder {
 };
 
 struct ThreadState {
-  // Ops then give symbolic results, and do not run.
+  // While a thread is tracing, its ops give symbolic results and do not run.
   bool is_tracing() const { return tracer != nullptr; }
 
   const Scope* scope = nullptr;

@@ -31,7 +31,8 @@ absl::Status TransferWithinPlatform(const TensorImpl& from, TensorImpl& to) {
   TESSERA_RETURN_IF_ERROR(stream.CopyFrom(source.stream(), to.data, from.data, to.bytes()));
   TESSERA_ASSIGN_OR_RETURN(std::shared_ptr<Event> read, stream.Record());
   to.faults = from.faults;
-  // An app's own buffer goes back to it in the order of the source's stream.
+  // A buffer that the app has lent has no pool to guard it. It is released once the source's stream
+  // has drained, so that stream must wait for the copy.
   if (from.buffer->pool == nullptr) return source.stream().WaitFor(read);
   source.pool().Guard(from.buffer, std::move(read));
   return absl::OkStatus();
@@ -110,7 +111,8 @@ absl::Status Transfer(const Tensor& from, const Tensor& to) {
     return target.device->Perform(Activity::kCopy, "Copy",
                                   [&] { return QueueTransfer(source, target); });
   }
-  // Nothing orders the streams here, so a late error cannot travel with the copy.
+  // An empty tensor queues no copy, so nothing orders the two streams, and the target cannot
+  // inherit the source's late errors. Wait for them here instead.
   return source.faults.empty() ? absl::OkStatus() : from.Wait();
 }
 

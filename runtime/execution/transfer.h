@@ -9,14 +9,14 @@ namespace tessera::internal {
 
 Tensor Upload(Device& device, DType dtype, const void* values, const Shape& shape);
 
-// A tensor's bytes. It waits for them.
+// Waits for a tensor's value, and returns its bytes.
 absl::StatusOr<std::string> BytesOf(const Tensor& tensor);
 
 // Issues the Copy op.
 Tensor CopyTo(const Tensor& source, Device& device);
 
-// Queues the copy on the destination's stream, so the source's device never waits for it.
-// `from` is issued, and `to` has storage.
+// Queues the copy on the destination's stream, so the source's device never waits for it. `from`
+// must be issued, and `to` must have storage.
 absl::Status Transfer(const Tensor& from, const Tensor& to);
 
 }  // namespace tessera::internal

@@ -21,7 +21,7 @@ Instruments::List Instruments::list() const {
   return list_;
 }
 
-absl::Status Instruments::AskAll(Activity activity, Device& device) const {
+absl::Status Instruments::PermitByEach(Activity activity, Device& device) const {
   for (const auto& instrument : list())
     TESSERA_RETURN_IF_ERROR(instrument->Permit(activity, device));
   return absl::OkStatus();

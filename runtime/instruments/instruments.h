@@ -1,4 +1,5 @@
-// Hooks for the profiler and for injected faults. While none is set, each costs one load.
+// Hooks for the profiler and for injected faults. While no instrument is installed, each hook costs
+// one atomic load.
 #pragma once
 
 #include <atomic>
@@ -19,22 +20,23 @@ class Device;
 
 enum class Activity { kAllocation, kLaunch, kCopy, kCollective };
 
-// Its methods are called on any thread.
+// An observer of a context's activities. Its methods may be called on any thread.
 class Instrument {
  public:
   using Ending = absl::AnyInvocable<void()>;
 
   virtual ~Instrument() = default;
-  // An error fails the step, which has not begun.
+  // Called before an activity begins. An error fails that activity.
   virtual absl::Status Permit(Activity, Device&) { return absl::OkStatus(); }
-  // Comes before work is queued. The result, unless null, is called after that, on the same thread.
+  // Called before work is queued. The returned callback, unless null, is called on the same thread
+  // once the work has been queued.
   virtual Ending Begin(Activity, Device&, std::string_view /*name*/) { return nullptr; }
-  // A member's collective has been launched, or has failed.
+  // Called when a member's collective has been launched or has failed, after waiting from `since`.
   virtual void Waited(Device&, std::string_view /*name*/,
                       std::chrono::steady_clock::time_point /*since*/) {}
 };
 
-// Those of one context.
+// The instruments of one context.
 class Instruments {
  public:
   using List = std::vector<std::shared_ptr<Instrument>>;
@@ -45,18 +47,18 @@ class Instruments {
   List list() const;
 
   absl::Status Permit(Activity activity, Device& device) const {
-    return any() ? AskAll(activity, device) : absl::OkStatus();
+    return any() ? PermitByEach(activity, device) : absl::OkStatus();
   }
 
  private:
-  absl::Status AskAll(Activity activity, Device& device) const;
+  absl::Status PermitByEach(Activity activity, Device& device) const;
 
   std::atomic<bool> any_ = false;
   mutable ForkSafeMutex mutex_;
   List list_ ABSL_GUARDED_BY(mutex_);
 };
 
-// Brackets the work that is queued during its life.
+// Calls each instrument's Begin on construction, and the callbacks that they return on destruction.
 class Span {
  public:
   Span(const Instruments& instruments, Activity activity, Device& device, std::string_view name) {

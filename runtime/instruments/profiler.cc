@@ -29,14 +29,14 @@ std::string JsonString(std::string_view text) {
   return json + "\"";
 }
 
-// A moment by the host's clock and, where there is one, by the stream's.
-struct Moment {
-  static Moment Now(Device& device) {
+// A point in time on the host's clock and, if the stream has a timer, on the stream's clock.
+struct TimeSample {
+  static TimeSample Now(Device& device) {
     StreamTimer* timer = device.backend().timer();
     return {Clock::now(), timer != nullptr ? timer->RecordTime() : nullptr};
   }
 
-  double MicrosecondsSince(const Moment& earlier) const {
+  double MicrosecondsSince(const TimeSample& earlier) const {
     if (stamp != nullptr && earlier.stamp != nullptr) {
       if (const absl::StatusOr<double> seconds = stamp->SecondsSince(*earlier.stamp); seconds.ok())
         return *seconds * 1e6;
@@ -57,7 +57,7 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
 
   void AddTrack(Device& device) {
     device.stream().Synchronize().IgnoreError();
-    Moment origin = Moment::Now(device);
+    TimeSample origin = TimeSample::Now(device);
     const std::lock_guard lock(mutex_);
     tracks_.try_emplace(&device, &device, static_cast<int>(tracks_.size()) + 1, std::move(origin));
   }
@@ -68,10 +68,11 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
     const char* category = activity == Activity::kCopy     ? "copy"
                            : activity == Activity::kLaunch ? "op"
                                                            : "collective";
-    return [self = shared_from_this(),
-            entry = Entry{&device, category, std::string(name), Moment::Now(device)}]() mutable {
-      entry.end = Moment::Now(*entry.device);
-      // Callers share a stream, but run side by side on a CPU.
+    return [self = shared_from_this(), entry = Entry{&device, category, std::string(name),
+                                                     TimeSample::Now(device)}]() mutable {
+      entry.end = TimeSample::Now(*entry.device);
+      // Work on a timed stream shares one row of the trace. On a CPU, callers run concurrently, so
+      // each thread gets its own row.
       entry.thread = entry.end.stamp != nullptr ? 0 : gettid();
       self->Add(std::move(entry));
       PopNvtxRange();
@@ -90,7 +91,7 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
     lock.unlock();
     AtomicFile file(path);
     file.Write(absl::StrFormat(R"({"otherData":{"dropped_events":%d},"traceEvents":[)",
-                               std::max<int64_t>(0, offered_ - max_events_)));
+                               std::max<int64_t>(0, events_seen_ - max_events_)));
     const char* separator = "\n";
     for (const auto& [device, track] : tracks) {
       file.Write(absl::StrFormat(
@@ -117,21 +118,21 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
   struct Track {
     DeviceRef device;
     int number;
-    Moment origin;
+    TimeSample origin;
   };
   struct Entry {
     Device* device;
     std::string_view category;
     std::string name;
-    Moment begin;
-    Moment end{};
+    TimeSample begin;
+    TimeSample end{};
     int thread = 0;
     int64_t allocated = 0;
     int64_t reserved = 0;
   };
 
   bool HasRoom(Device& device) {
-    if (offered_++ >= max_events_) return false;
+    if (events_seen_++ >= max_events_) return false;
     std::unique_lock lock(mutex_);
     const bool known = tracks_.contains(&device);
     lock.unlock();
@@ -157,7 +158,7 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
         JsonString(entry.name), entry.category, track.number,
         entry.thread == 0 ? track.number : entry.thread);
     if (entry.category == kWait) {
-      // Waits overlap, which only events with an id may.
+      // Waits may overlap, which the trace format allows only for async events, with an id.
       absl::StrAppendFormat(&text, R"(%s"ph":"b","id2":{"local":"%d"},"ts":%.3f})", event, id,
                             begin);
       absl::StrAppendFormat(&text, R"(%s"ph":"e","id2":{"local":"%d"},"ts":%.3f})", event, id,
@@ -173,8 +174,8 @@ class Timeline final : public Instrument, public std::enable_shared_from_this<Ti
   }
 
   const int64_t max_events_;
-  const Moment start_ = {Clock::now()};
-  std::atomic<int64_t> offered_ = 0;
+  const TimeSample start_ = {Clock::now()};
+  std::atomic<int64_t> events_seen_ = 0;
   std::mutex mutex_;
   std::map<Device*, Track> tracks_ ABSL_GUARDED_BY(mutex_);
   std::deque<Entry> entries_ ABSL_GUARDED_BY(mutex_);

@@ -13,8 +13,9 @@
 namespace tessera::internal {
 namespace {
 
-// A run on the CPU has no pool, so its figures are the kernel's for its first process.
-void TakeFiguresFromProc(int pid, DeviceStats& stats) {
+// A `tessera run` on the CPU has no pool, so its stats are what /proc reports for its first
+// process.
+void ReadStatsFromProc(int pid, DeviceStats& stats) {
   const std::string status = ReadFile(absl::StrCat("/proc/", pid, "/status")).value_or("");
   for (const std::string_view line : absl::StrSplit(status, '\n')) {
     const std::vector<std::string_view> words =
@@ -24,7 +25,8 @@ void TakeFiguresFromProc(int pid, DeviceStats& stats) {
     if (words[0] == "VmRSS:") stats["memory_used_bytes"] = kibibytes * 1024;
     if (words[0] == "VmHWM:") stats["memory_peak_bytes"] = kibibytes * 1024;
   }
-  // After the name come 11 other fields, and then the ticks of the process and its ended children.
+  // After the process name come 11 other fields, and then four counts of CPU ticks: user and system
+  // time of the process, and of its children that have ended.
   const std::string stat = ReadFile(absl::StrCat("/proc/", pid, "/stat")).value_or("");
   const std::vector<std::string> fields =
       absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
@@ -35,7 +37,7 @@ void TakeFiguresFromProc(int pid, DeviceStats& stats) {
   stats["busy_seconds"] = all_ticks / static_cast<double>(sysconf(_SC_CLK_TCK));
 }
 
-DeviceStats FiguresOf(const registry::Entry& entry, const registry::Slice& slice) {
+DeviceStats RegisteredSliceStats(const registry::Entry& entry, const registry::Slice& slice) {
   DeviceStats stats = {{"memory_used_bytes", slice.used_bytes},
                        {"memory_peak_bytes", slice.peak_bytes},
                        {"memory_reserve_bytes", slice.reserve_bytes},
@@ -44,11 +46,11 @@ DeviceStats FiguresOf(const registry::Entry& entry, const registry::Slice& slice
   if (slice.limit_bytes > 0) stats["memory_limit_bytes"] = static_cast<double>(slice.limit_bytes);
   if (slice.sm_count > 0) stats["sm_count"] = slice.sm_count;
   if (!slice.cores.empty()) stats["core_count"] = static_cast<double>(slice.cores.size());
-  if (entry.is_run && slice.is_cpu()) TakeFiguresFromProc(entry.pid, stats);
+  if (entry.is_run && slice.is_cpu()) ReadStatsFromProc(entry.pid, stats);
   return stats;
 }
 
-// A terminal would obey control characters in another user's entry.
+// Replaces control characters, which another user's entry could use to send commands to a terminal.
 std::string Printable(std::string text) {
   std::ranges::replace_if(text, absl::ascii_iscntrl, '?');
   return text;
@@ -69,7 +71,7 @@ absl::StatusOr<std::vector<StatsReport::Registered>> ListRegisteredSlices() {
                         .pid = entry.pid,
                         .process = Printable(entry.process),
                         .cores = slice.cores,
-                        .stats = FiguresOf(entry, slice)});
+                        .stats = RegisteredSliceStats(entry, slice)});
     }
   }
   return slices;

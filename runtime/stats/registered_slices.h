@@ -7,7 +7,7 @@
 
 namespace tessera::internal {
 
-// Every slice in the machine's registry, with its figures.
+// Every slice in the machine's registry, with its stats.
 absl::StatusOr<std::vector<StatsReport::Registered>> ListRegisteredSlices();
 
 }  // namespace tessera::internal

@@ -1,4 +1,4 @@
-// The forms behind FormatStats, and what they share.
+// The output formats of FormatStats, and the helpers that they share.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ std::string StatsAsTable(const StatsReport& report, bool bars);
 double UnixSeconds(const StatsReport& report);
 // What GetDeviceStats gives: the pool's counters and the physical device's telemetry.
 DeviceStats WithTelemetry(const StatsReport& report, const StatsReport::Logical& entry);
-// As short as is exact, and never with an exponent.
+// The shortest text that parses back to `value`, without an exponent.
 std::string FormatNumber(double value);
 
 }  // namespace tessera::internal

@@ -23,7 +23,7 @@ std::string CsvText(const std::string& text) {
 }
 
 // Labels may be missing, so this tells the registered slices of one process apart.
-size_t NumberInProcess(const StatsReport& report, size_t position) {
+size_t SliceIndexInProcess(const StatsReport& report, size_t position) {
   const int pid = report.registered[position].pid;
   size_t first = position;
   while (first > 0 && report.registered[first - 1].pid == pid) --first;
@@ -43,9 +43,9 @@ std::string CsvRows(const StatsReport& report) {
   }
   for (size_t i = 0; i < report.registered.size(); ++i) {
     const StatsReport::Registered& slice = report.registered[i];
-    // The columns are those of the rows above, so the process goes into the first one.
+    // The columns are those of the rows above, so the process is named in the device column.
     const std::string name = absl::StrCat("/pid:", slice.pid, "/process:", slice.process,
-                                          "/slice:", NumberInProcess(report, i));
+                                          "/slice:", SliceIndexInProcess(report, i));
     for (const auto& [key, value] : slice.stats) {
       absl::StrAppend(&text, time, ",", CsvText(name), ",", CsvText(slice.label), ",",
                       CsvText(slice.physical_device), slice.emulated ? ",true," : ",false,",
@@ -69,7 +69,8 @@ std::string Label(std::string_view name, std::string_view value) {
 }
 
 std::string Prometheus(const StatsReport& report) {
-  std::map<std::string, std::string> families;  // A metric's samples must stand together.
+  // Prometheus needs a metric's samples to be adjacent.
+  std::map<std::string, std::string> families;
   const auto add = [&](const DeviceStats& stats, const std::string& labels) {
     for (const auto& [key, value] : stats) {
       const std::string name = MetricName(key);
@@ -106,7 +107,7 @@ std::string Prometheus(const StatsReport& report) {
     for (const auto& [key, value] : slice.stats) stats["slice_" + key] = value;
     add(stats,
         absl::StrCat(Label("label", slice.label), ",pid=\"", slice.pid, "\",",
-                     Label("process", slice.process), ",slice=\"", NumberInProcess(report, i),
+                     Label("process", slice.process), ",slice=\"", SliceIndexInProcess(report, i),
                      "\",", Label("physical_device", slice.physical_device), ",",
                      Label("uuid", slice.uuid), emulated(slice.emulated)));
   }
@@ -115,8 +116,9 @@ std::string Prometheus(const StatsReport& report) {
   return text;
 }
 
-// The kernel cuts a process's name at 15 bytes, perhaps within a character, and an app's labels can
-// hold any bytes. One of those would make Prometheus refuse the whole page.
+// Replaces invalid UTF-8 in names, because one invalid byte makes Prometheus refuse the whole page.
+// Linux truncates a process's name to 15 bytes, perhaps within a character, and an app's labels can
+// hold any bytes.
 StatsReport WithValidNames(StatsReport report) {
   const auto repair = [](std::string& text) {
     text = Json::parse(Dump(text, -1)).get<std::string>();

@@ -5,11 +5,11 @@
 namespace tessera::internal {
 
 std::shared_ptr<Failure> UnreadFailures::Add(absl::Status status) {
-  constexpr size_t kMostKept = 256;
+  constexpr size_t kMaxUnreadFailures = 256;
   auto failure = std::make_shared<Failure>(std::move(status));
   const std::lock_guard lock(mutex_);
   std::erase_if(failures_, [](const auto& old) { return old->seen.load(); });
-  if (failures_.size() == kMostKept) failures_.pop_back();
+  if (failures_.size() == kMaxUnreadFailures) failures_.pop_back();
   failures_.push_back(failure);
   return failure;
 }

@@ -11,7 +11,7 @@
 
 namespace tessera::internal {
 
-// The first cause of a failure, shared by every tensor that it flowed to.
+// The first cause of a failure, shared by every tensor that the failure has propagated to.
 struct Failure {
   const absl::Status& Read() {
     seen.store(true, std::memory_order_relaxed);
@@ -22,14 +22,14 @@ struct Failure {
   std::atomic<bool> seen = false;
 };
 
-// Failures kept for Sync, in case nobody reads them. It is thread-safe.
+// Keeps failures so that Sync can report those that the app never reads. Thread-safe.
 class UnreadFailures {
  public:
   explicit UnreadFailures(std::string device_title = "") : device_title_(std::move(device_title)) {}
 
   const std::string& device_title() const { return device_title_; }
   std::shared_ptr<Failure> Add(absl::Status status);
-  // The earliest that nobody has read. It forgets the others too.
+  // Returns the earliest failure that nobody has read, or OK, and forgets all failures.
   absl::Status Take();
 
  private:

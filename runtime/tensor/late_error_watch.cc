@@ -17,7 +17,7 @@ void LateErrorWatch::AddDevice(Device* device) {
 void LateErrorWatch::AwaitUnlessOnOneDevice() {
   const FaultSlots open = faults_.OpenSlots();
   if (devices_.size() <= 1 || open.empty()) return;
-  // A device that has failed fails every later read of its tensors.
+  // The error can be ignored: a device that has failed also fails every later read of its tensors.
   for (const DeviceRef& device : devices_) device->stream().Synchronize().IgnoreError();
   for (const std::shared_ptr<FaultSlot>& slot : open) slot->Settle();
 }

@@ -11,12 +11,12 @@ namespace tessera::internal {
 // See Note [Late errors].
 class LateErrorWatch {
  public:
-  // The tensor is issued.
+  // `tensor` must be issued.
   void Add(const Tensor& tensor);
   // Says that work on `device` is going to depend on the outcome.
   void AddDevice(Device* device);
-  // A kernel can check only the launches that are before it on its own stream. So if more than one
-  // device is involved, this waits for them, after which no slot is open.
+  // A kernel can check only the launches that precede it on its own stream. So if more than one
+  // device is involved, this waits for all of the devices, after which no slot is open.
   void AwaitUnlessOnOneDevice();
 
   const FaultSet& faults() const { return faults_; }

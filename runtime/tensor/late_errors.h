@@ -3,7 +3,7 @@
 // Note [Late errors]: each launch that may fail gets a FaultSlot of its own. A tensor carries the
 // set of slots that its value depends on, and passes it to whatever is computed or copied from it.
 // A read waits for the tensor's stream, by which time all of those launches have finished, and then
-// looks into them. So an error reaches its own tensors and no others, at no cost on the device.
+// reads their slots. So an error reaches its own tensors and no others, at no cost on the device.
 // Slots that turn out clean drop out of the sets, which therefore stay as small as the work in
 // flight.
 #pragma once
@@ -20,7 +20,7 @@
 
 namespace tessera::internal {
 
-// The outcome of one launch. It is thread-safe.
+// The outcome of one launch. Thread-safe. A slot is open until Settle has read its record.
 class FaultSlot {
  public:
   enum class State { kOpen, kClean, kFailed };
@@ -28,7 +28,7 @@ class FaultSlot {
   FaultSlot(std::shared_ptr<FaultRecord> record, std::shared_ptr<UnreadFailures> failures)
       : record_(std::move(record)), failures_(std::move(failures)) {}
 
-  // Kernels on every device of the platform can reach it.
+  // The record is accessible to kernels on every device of the platform.
   FaultRecord* record() const { return record_.get(); }
   State state() const { return state_.load(std::memory_order_acquire); }
   // Reads the record. The launch must have finished.
@@ -50,19 +50,21 @@ using FaultSlots = std::vector<std::shared_ptr<FaultSlot>>;
 class FaultSet {
  public:
   bool empty() const { return slots_ == nullptr; }
-  // Leaves out slots that are clean, and all others once one has failed.
+  // Adds the slots of `other`. Clean slots are dropped. If some slot has failed, only that one is
+  // kept.
   void Merge(const FaultSet& other) {
     if (!other.empty()) [[unlikely]] {
       MergeSlots(other.slots_);
     }
   }
   void Add(std::shared_ptr<FaultSlot> slot);
-  // Those whose launches are not known to have finished.
+  // The slots whose launches are not known to have finished.
   FaultSlots OpenSlots() const;
 
   // The first failure that is known by now, or null.
   std::shared_ptr<Failure> KnownFailure() const;
-  // Reads the first failure, once the stream of the set's tensor has been waited for.
+  // Settles every slot, and returns the first failure. The caller must have waited for the stream
+  // of the tensor that has this set.
   absl::Status Settle() const;
 
  private:
@@ -71,17 +73,18 @@ class FaultSet {
   std::shared_ptr<const FaultSlots> slots_;  // Without repeats. Null in place of an empty list.
 };
 
-// The slots that a device's queued kernels use. It keeps them alive, and settles them once those
-// kernels have run, so that Sync reports an error whose tensor was dropped. It is thread-safe.
+// Keeps alive the slots that a device's queued kernels use, and settles them once those kernels
+// have run, so that Sync reports an error even if its tensor was dropped. Thread-safe.
 class FaultLog {
  public:
   FaultLog(DeviceBackend& backend, std::shared_ptr<UnreadFailures> failures)
       : backend_(backend), failures_(std::move(failures)) {}
 
   absl::StatusOr<std::shared_ptr<FaultSlot>> NewSlot();
-  // Call it after queueing a kernel that writes the slot.
+  // Call after queueing a kernel that writes the slot.
   void Add(std::shared_ptr<FaultSlot> slot);
-  // Call it after queueing a kernel that reads the slots, whose own launches come before it.
+  // Call after queueing a kernel that reads the slots. The launches that write them must precede
+  // that kernel on the stream.
   void KeepAlive(const FaultSlots& slots) {
     for (const std::shared_ptr<FaultSlot>& slot : slots) Add(slot);
   }

@@ -16,10 +16,10 @@ class PendingTensors {
   int64_t Add();
   void Remove(int64_t ticket) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex);
   int64_t count();
-  // Waits for those that are pending now, and not for any that are added meanwhile.
+  // Waits for the tensors that are pending now, and not for any that are added meanwhile.
   void WaitForEarlier();
 
-  // It also guards the tensors' own waiters.
+  // Also guards TensorImpl::Rare of the device's tensors, which holds their waiters.
   std::mutex mutex;
   std::condition_variable resolved;
 

@@ -1,4 +1,4 @@
-// Asking after a tensor, and reading it.
+// Tensor's methods for querying, waiting and reading.
 #include "tessera/runtime/tensor.h"
 
 #include <cstring>
@@ -28,7 +28,7 @@ absl::Status WaitUntilIssued(const Tensor& tensor) {
   return tensor.status();
 }
 
-// Ops record no events, so the first question about a tensor records one.
+// Ops record no events, so an event is recorded when IsReady or OnReady first needs one.
 absl::StatusOr<std::shared_ptr<Event>> ComputedEvent(TensorImpl& impl) {
   std::unique_lock lock(impl.device->pending().mutex);
   if (impl.rare != nullptr) return impl.rare->computed;

@@ -24,8 +24,9 @@ TensorImpl::Rare& RareOf(TensorImpl& tensor) {
   return *tensor.rare;
 }
 
-// Resolving a tensor may resolve the next of a long chain. A queue keeps that off the stack.
-void RunInTurn(std::vector<absl::AnyInvocable<void()>> waiters) {
+// A waiter may resolve another tensor, and so on along a long chain. Nested calls append to the
+// outermost call's queue, so that the chain does not overflow the stack.
+void RunWaitersIteratively(std::vector<absl::AnyInvocable<void()>> waiters) {
   thread_local std::deque<absl::AnyInvocable<void()>>* running = nullptr;
   if (waiters.empty()) return;
   if (running != nullptr) {
@@ -44,7 +45,7 @@ void RunInTurn(std::vector<absl::AnyInvocable<void()>> waiters) {
 void Retain(TensorImpl* impl) { impl->references.fetch_add(1, std::memory_order_relaxed); }
 
 void Release(TensorImpl* impl) {
-  // The only holder need not pay for an atomic update.
+  // A sole owner can skip the atomic decrement.
   if (impl->references.load(std::memory_order_acquire) == 1 ||
       impl->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
     delete impl;
@@ -183,7 +184,7 @@ void Resolve(const Tensor& tensor, std::shared_ptr<Failure> failure) {
     pending.Remove(impl.pending_ticket);
   }
   pending.resolved.notify_all();
-  RunInTurn(std::move(waiters));
+  RunWaitersIteratively(std::move(waiters));
 }
 
 void WhenResolved(absl::Span<const Tensor> tensors, absl::AnyInvocable<void()> next) {

@@ -11,10 +11,11 @@
 
 namespace tessera::internal {
 
-// A dtype, a shape, a shared buffer and an offset into it. The view's `data` is their sum.
+// A dtype, a shape, a shared buffer and an offset into it. TensorView::data is the buffer's address
+// plus the offset.
 struct TensorImpl final : TensorView, Recycled<TensorImpl> {
-  // What few tensors need. The mutex of the device's PendingTensors guards it until the tensor has
-  // failed.
+  // Fields that few tensors need, allocated on demand. The mutex of the device's PendingTensors
+  // guards them until the tensor has failed, after which they do not change.
   struct Rare {
     std::shared_ptr<Failure> failure;
     std::vector<absl::AnyInvocable<void()>> waiters;
@@ -26,13 +27,14 @@ struct TensorImpl final : TensorView, Recycled<TensorImpl> {
 
   TensorState state() const { return state_.load(std::memory_order_acquire); }
 
-  // Kept out of TensorView's padding, which a copy of the view reads.
+  // The alignment keeps this counter out of TensorView's tail padding, which a copy of the view
+  // reads while other threads may be changing the count.
   alignas(8) std::atomic<int32_t> references = 1;
   std::atomic<int32_t> cached_copies = 0;
   std::atomic<TensorState> state_ = TensorState::kIssued;
   FailureStage failure_stage = FailureStage::kRejected;
   DeviceRef device;
-  BufferRef buffer;  // After `device`, which must outlive it.
+  BufferRef buffer;  // Declared after `device`, because the device must outlive the buffer.
   size_t offset = 0;
   FaultSet faults;
   std::unique_ptr<Rare> rare;
@@ -41,8 +43,8 @@ struct TensorImpl final : TensorView, Recycled<TensorImpl> {
 
 inline TensorImpl* ImplOf(const Tensor& tensor) { return StateOf(tensor); }
 
-// The bodies of NewTensor and AllocateStorage, for a caller that counts its instructions. `source`
-// is the tensor's device, or its pool where there are no instruments to ask.
+// Inline forms of NewTensor and AllocateStorage, for hot paths. `source` is the tensor's device, or
+// its pool if no instrument is installed.
 [[gnu::always_inline]] inline Tensor NewTensorInline(Device* device, DType dtype,
                                                      const Shape& shape) {
   return Access::Make<Tensor>(new TensorImpl(device, dtype, shape));

@@ -7,7 +7,7 @@
 namespace tessera {
 namespace {
 
-constexpr int64_t kMostPrintedInFull = 100;
+constexpr int64_t kMaxPrintedInFull = 100;
 constexpr int64_t kEdgeItems = 3;
 
 template <typename T>
@@ -25,7 +25,7 @@ void Print(const std::vector<T>& values, const Shape& shape, int axis, int64_t o
   text += '[';
   for (int64_t i = 0; i < shape[axis]; ++i) {
     if (i > 0) text += gap;
-    if (i == kEdgeItems && shape[axis] > 2 * i && shape.num_elements() > kMostPrintedInFull) {
+    if (i == kEdgeItems && shape[axis] > 2 * i && shape.num_elements() > kMaxPrintedInFull) {
       absl::StrAppend(&text, "...", gap);
       i = shape[axis] - kEdgeItems;
     }

@@ -1,5 +1,5 @@
-// What tessera's own code may ask of a tensor, and the steps of a tensor's life.
-// Unless a function says otherwise, its tensor is not null.
+// The internal interface for inspecting tensors and changing their state. Unless a function says
+// otherwise, its tensor must not be null.
 #pragma once
 
 #include <memory>
@@ -22,7 +22,7 @@ using Views = absl::Span<const TensorView* const>;
 enum class TensorState : uint8_t {
   kIssued,    // Its kernel has run, or is queued on its device's stream.
   kPending,   // Its op waits for something, such as a collective's peers.
-  kFailed,    // For good. An issued tensor may also carry a late error: see FaultsOf.
+  kFailed,    // Permanent. An issued tensor may also carry a late error: see FaultsOf.
   kSymbolic,  // It stands for a value while a Function is traced.
 };
 
@@ -57,13 +57,13 @@ FailureStage FailureStageOf(const Tensor& tensor);
 std::shared_ptr<Failure> FirstFailure(Inputs inputs);
 // For an issued tensor. See Note [Late errors].
 const FaultSet& FaultsOf(const Tensor& tensor);
-// Whether its one holder may overwrite it.
+// Whether the tensor may be overwritten: it is issued, and nothing else refers to it or its buffer.
 bool IsExclusive(const Tensor& tensor);
 
-// Making tensors. Those that take a tensor change it, so no other thread may be able to read it
-// yet.
+// Making tensors. The functions here that take a tensor modify it, so no other thread may have
+// access to that tensor yet.
 
-// It has no storage.
+// Returns a tensor without storage.
 Tensor NewTensor(Device* device, DType dtype, const Shape& shape);
 // `owner` is for messages, and must outlive the tensor.
 absl::Status AllocateStorage(const Tensor& tensor, std::string_view owner);
@@ -98,9 +98,9 @@ void Resolve(const Tensor& tensor, std::shared_ptr<Failure> failure);
 void WhenResolved(absl::Span<const Tensor> tensors, absl::AnyInvocable<void()> next);
 void WaitUntilResolved(const Tensor& tensor);
 
-// Says that a cache has taken, or has let go of, one copy of the tensor.
+// Records that a cache has taken (+1) or released (-1) a reference to the tensor.
 void CountCachedCopy(const Tensor& tensor, int change);
-// How many copies of the tensor exist outside caches.
+// The number of references to the tensor outside caches.
 int UncachedCopies(const Tensor& tensor);
 
 }  // namespace tessera::internal

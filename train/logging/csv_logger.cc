@@ -19,7 +19,8 @@
 namespace tessera {
 namespace {
 
-// A spreadsheet runs a cell that begins like a formula, quoted or not, unless an apostrophe leads.
+// A spreadsheet runs a cell that begins like a formula, quoted or not, unless the cell starts with
+// an apostrophe.
 std::string Cell(const std::string& text) {
   const bool risky = text.find_first_of("=+-@'\t\r\n ") == 0;
   return absl::StrCat(risky ? "\"'" : "\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
@@ -32,7 +33,7 @@ std::string Cell(double number) {
   return {text, std::to_chars(text, text + sizeof(text), std::isnan(number) ? NAN : number).ptr};
 }
 
-// Takes the first row off `text`.
+// Removes the header row from `text`, and returns its column names.
 std::vector<std::string> TakeHeading(std::string_view& text) {
   std::vector<std::string> names(1);
   bool quoted = false;

@@ -27,7 +27,7 @@ std::string BytesOf(T number) {
   return {reinterpret_cast<const char*>(&number), sizeof(number)};
 }
 
-// Each half of a TFRecord is followed by this form of its checksum.
+// In a TFRecord, the length and the data are each followed by this masked CRC32C.
 std::string WithChecksum(const std::string& bytes) {
   return bytes +
          BytesOf(std::rotr(static_cast<uint32_t>(absl::ComputeCrc32c(bytes)), 15) + 0xA282EAD8);
@@ -36,8 +36,8 @@ std::string WithChecksum(const std::string& bytes) {
 class TensorBoardLogger final : public Logger {
  public:
   absl::Status Open(const std::string& folder) override {
-    std::error_code seen_by_write;
-    std::filesystem::create_directories(folder, seen_by_write);
+    std::error_code ignored_error;
+    std::filesystem::create_directories(folder, ignored_error);
     // TensorBoard reads a folder's files in the order of their names.
     path_ = absl::StrFormat("%s/events.out.tfevents.%.6f.%d", folder, Now(), getpid());
     file_ = std::ofstream(path_, std::ios::binary);
@@ -59,7 +59,7 @@ class TensorBoardLogger final : public Logger {
     return Write(event);
   }
 
-  // On the start of a session, TensorBoard drops the earlier events from that step on.
+  // When TensorBoard reads a session-start event, it drops the earlier events from that step on.
   absl::Status RewindTo(int64_t step, int64_t) override {
     constexpr int kSessionStart = 1;
     Event event;

@@ -6,7 +6,8 @@
 
 namespace tessera::internal {
 
-// `value` on `device`, which may be of another context, with a floating type changed to `dtype`.
+// Returns `value` on `device`, which may belong to another context. A floating value is cast to
+// `dtype`. If the value is on another device, this waits for it.
 absl::StatusOr<Tensor> CopyThroughHost(const Tensor& value, Device& device,
                                        std::optional<DType> dtype = {});
 

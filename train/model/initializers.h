@@ -13,7 +13,7 @@ inline Parameter::Initializer UniformWithin(double bound) {
   };
 }
 
-// PyTorch's choice for a layer whose every output sums that many inputs.
+// PyTorch's default for a layer whose fan-in is `inputs`.
 inline Parameter::Initializer UniformFor(int64_t inputs) {
   return UniformWithin(inputs > 0 ? 1 / std::sqrt(static_cast<double>(inputs)) : 0);
 }

@@ -28,7 +28,7 @@ Linear::Linear(int64_t inputs, int64_t outputs, bool has_bias)
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
-  // As one matrix, the weight's gradient is one product.
+  // The leading axes are flattened, so that the weight's gradient is a single matrix product.
   if (x.shape().rank() != 2 && x.shape()[-1] == weight_.shape()[1] && x.shape().rank() > 0) {
     Ints dims = internal::DimsOf(x.shape());
     dims.back() = weight_.shape()[0];

@@ -10,7 +10,7 @@
 namespace tessera {
 
 Parameter Module::Register(std::string name, Parameter parameter) {
-  // A shared one keeps its first name, and is trained once.
+  // A parameter that is registered again keeps its first name, so that it is trained only once.
   const bool is_new = std::ranges::count(parameters_, parameter, &NamedParameter::parameter) == 0;
   (is_new ? parameters_ : aliases_).push_back({std::move(name), parameter});
   return parameter;

@@ -120,7 +120,7 @@ LayerNorm::LayerNorm(int64_t width, double epsilon)
       bias_(Register("bias", Parameter({width}, FilledWith(0)))) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const {
-  // Under mixed precision it works in the parameters' type.
+  // Under mixed precision, the norm is computed in the parameters' dtype, float32.
   const Tensor weight = weight_;
   const Tensor input = weight.dtype() == DType::kFloat32 ? internal::Widen(x) : x;
   return tessera::LayerNorm(input, weight, bias_, epsilon_);

@@ -1,4 +1,4 @@
-// Between parameters and the tensors of a file.
+// Saving parameters to a file's tensors, and loading them back.
 #pragma once
 
 #include "tessera/io/safetensors_reader.h"
@@ -11,17 +11,18 @@ inline constexpr std::string_view kStatePrefix = "tessera/";
 
 void Store(const Parameters& parameters, const std::string& prefix, Archive& archive);
 
-// Collects assignments, so that none is made unless all fit. It then reads one tensor at a time.
+// Loads parameters from a file in two phases. The Add methods check and collect the assignments, so
+// that none is made unless all are valid. Apply then reads one tensor at a time.
 class Restoration {
  public:
   explicit Restoration(SafetensorsReader& file) : file_(file) {}
 
-  // Takes what the module and the file both have, and reports the rest.
+  // Adds the parameters that the module and the file both have, and reports the other names.
   absl::StatusOr<LoadReport> AddWeights(const Module& module);
-  // All of them must be in the file.
+  // Fails unless the file has every one of `parameters`.
   absl::Status Add(const Parameters& parameters, const std::string& prefix);
 
-  // A parameter that has no value yet gets it on `device`. With `move`, so do all others.
+  // A parameter that has no value yet is loaded onto `device`. With `move`, all parameters are.
   absl::Status Apply(Context& context, Device& device, bool move = false) const;
 
  private:

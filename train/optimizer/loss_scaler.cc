@@ -27,7 +27,8 @@ absl::StatusOr<Tensor> LossScaler::Unscale(std::vector<Tensor>& gradients) const
   const Tensor good_steps = Select(finite, good_steps_ + 1, 0);
   const Tensor grows = good_steps >= kStepsToGrow;
   const Tensor next = old * Select(finite, Select(grows, 2.F, 1.F), 0.5);
-  // At zero or infinity it would stay for good.
+  // The scale is clamped, because halving and doubling could never bring it back from 0 or
+  // infinity.
   TESSERA_RETURN_IF_ERROR(
       scale_.variable().Assign(Minimum(Maximum(next, kSmallestScale), 0x1p100)));
   TESSERA_RETURN_IF_ERROR(good_steps_.variable().Assign(Select(grows, 0, good_steps)));

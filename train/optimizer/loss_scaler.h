@@ -11,7 +11,8 @@ class LossScaler {
   LossScaler();
 
   Tensor scale() const { return scale_.Read(); }
-  // Undoes the scale in `gradients` and updates it. Returns whether all are finite.
+  // Divides `gradients` by the scale, then updates the scale. Returns a bool tensor that is true if
+  // all gradients are finite.
   absl::StatusOr<Tensor> Unscale(std::vector<Tensor>& gradients) const;
   // Fails with OUT_OF_RANGE once so many steps have overflowed that the scale can fall no further.
   absl::Status CheckNotStuck() const;

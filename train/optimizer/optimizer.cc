@@ -68,7 +68,7 @@ void ComputeChunk(const OptimizerState& state, const OptimizerState::Chunk& chun
 Optimizer MakeOptimizer(const Parameters& parameters, const OptimizerSettings& settings) {
   auto state = std::make_shared<OptimizerState>(parameters, settings);
   // Parameters may have no values yet. Step tries again, and reports what is wrong.
-  state->FollowParameters().IgnoreError();
+  state->ColocateWithParameters().IgnoreError();
   return Access::Make<Optimizer>(std::move(state));
 }
 
@@ -109,53 +109,55 @@ absl::Status OptimizerState::CheckSettings() const {
   return absl::OkStatus();
 }
 
-absl::Status OptimizerState::Follow(const Parameter& follower, const Parameter& leader,
-                                    DType dtype) {
+absl::Status OptimizerState::Colocate(const Parameter& state, const Parameter& parameter,
+                                      DType dtype) {
   std::vector<Variable> copies;
-  for (const Variable& place : leader.copies()) {
+  for (const Variable& place : parameter.copies()) {
     TESSERA_RETURN_IF_ERROR(place.Read().status());
     Device& device = *StateOf(place)->device;
     const OnDevice there(&device);
     const Tensor value =
-        follower.has_value() ? follower.copies()[0].Read() : Fill(follower.shape(), 0, dtype);
+        state.has_value() ? state.copies()[0].Read() : Fill(state.shape(), 0, dtype);
     TESSERA_ASSIGN_OR_RETURN(Tensor own, CopyThroughHost(value, device, dtype));
     copies.emplace_back(std::move(own), false);
   }
-  follower.SetCopies(std::move(copies));
+  state.SetCopies(std::move(copies));
   return absl::OkStatus();
 }
 
-absl::Status OptimizerState::FollowParameters() {
-  if (!parameters.empty() && followed.lock() == StateOf(parameters[0].parameter.copies()[0]))
+absl::Status OptimizerState::ColocateWithParameters() {
+  if (!parameters.empty() && colocated_with.lock() == StateOf(parameters[0].parameter.copies()[0]))
     return absl::OkStatus();
   TESSERA_RETURN_IF_ERROR(CheckSettings());
-  // The state must exist for real, also if a Function is the first to need it.
+  // The state needs real tensors, not symbolic ones, even if it is first needed during tracing.
   const TracingPause pause;
   for (size_t i = 0; i < slots.size(); ++i) {
-    const Parameter& leader = parameters[i / settings.slots].parameter;
-    const bool wide = leader.copies()[0].dtype() == DType::kFloat64;
+    const Parameter& parameter = parameters[i / settings.slots].parameter;
+    const bool wide = parameter.copies()[0].dtype() == DType::kFloat64;
     TESSERA_RETURN_IF_ERROR(
-        Follow(slots[i].parameter, leader, wide ? DType::kFloat64 : DType::kFloat32));
+        Colocate(slots[i].parameter, parameter, wide ? DType::kFloat64 : DType::kFloat32));
   }
   const Parameter& first = parameters[0].parameter;
-  TESSERA_RETURN_IF_ERROR(Follow(steps, first, DType::kInt64));
-  TESSERA_RETURN_IF_ERROR(Follow(learning_rate, first, DType::kFloat64));
+  TESSERA_RETURN_IF_ERROR(Colocate(steps, first, DType::kInt64));
+  TESSERA_RETURN_IF_ERROR(Colocate(learning_rate, first, DType::kFloat64));
   chunks = ChunksOf(*this);
   TESSERA_RETURN_IF_ERROR(UploadLearningRate());
-  followed = StateOf(first.copies()[0]);
+  colocated_with = StateOf(first.copies()[0]);
   return absl::OkStatus();
 }
 
 absl::Status OptimizerState::ChangeSettings(const OptimizerSettings& to) {
   settings = to;
-  // Following anew makes the chunks' rules again, and ends the traces that hold the old ones.
-  followed.reset();
-  return FollowParameters();
+  // Colocating again rebuilds the chunks' rules, and makes the traces that hold the old rules
+  // stale.
+  colocated_with.reset();
+  return ColocateWithParameters();
 }
 
 absl::Status OptimizerState::UploadLearningRate() {
   rate_revision.Advance();
-  // A replay sets the rate on the device only, which is right for as long as the host has the same.
+  // A replay sets the rate only on the device, so it is valid only while the host's rate is
+  // unchanged.
   TraceDependsOn(rate_revision);
   if (!learning_rate.has_value()) return absl::OkStatus();
   for (const Variable& copy : learning_rate.copies()) {
@@ -182,7 +184,7 @@ absl::Status Optimizer::SetLearningRate(double rate) const {
 }
 
 absl::Status Optimizer::Step(absl::Span<const Tensor> gradients, const Tensor& condition) const {
-  TESSERA_RETURN_IF_ERROR(state_->FollowParameters());
+  TESSERA_RETURN_IF_ERROR(state_->ColocateWithParameters());
   if (gradients.size() != parameters().size()) {
     return internal::Invalid("The optimizer has ", parameters().size(), " parameters, but got ",
                              gradients.size(), " gradients. Give one for each.");
@@ -196,7 +198,8 @@ absl::Status Optimizer::Step(absl::Span<const Tensor> gradients, const Tensor& c
   updated.push_back(&steps);
   Tensor count =
       condition.is_null() ? steps + 1 : steps + Cast(Reshape(condition, {}), DType::kInt64);
-  // Updates that await a collective take effect together, so all must wait if one does.
+  // Updates that await a collective take effect together, so if one value is pending, all are made
+  // to wait for it.
   const auto pending = std::ranges::find_if(values, internal::IsPending);
   const Tensor awaited = pending != values.end() ? *pending : Tensor();
   values.push_back(std::move(count));

@@ -6,7 +6,7 @@
 
 namespace tessera::internal {
 
-// As in UpdateRule.
+// UpdateRule describes the fields.
 struct OptimizerSettings {
   int64_t slots = 0;
   double learning_rate = 0;
@@ -27,14 +27,15 @@ struct OptimizerState {
   OptimizerState(const Parameters& all, const OptimizerSettings& with);
 
   absl::Status CheckSettings() const;
-  // What steps change, under the names that it has in a checkpoint.
+  // The state that a step changes, under its names in a checkpoint.
   Parameters Saved() const;
-  // Makes the state, or moves it to where the parameters now are.
-  absl::Status FollowParameters();
-  // Gives `follower` a copy beside each of `leader`'s. Without a value yet, it is zero.
-  static absl::Status Follow(const Parameter& follower, const Parameter& leader, DType dtype);
+  // Creates the optimizer's state on the parameters' devices, or moves it there if they have moved.
+  absl::Status ColocateWithParameters();
+  // Gives `state` a copy on the device of each copy of `parameter`. If `state` has no value yet,
+  // the copies are zero.
+  static absl::Status Colocate(const Parameter& state, const Parameter& parameter, DType dtype);
   absl::Status UploadLearningRate();
-  // They must have the same number of slots.
+  // `to` must have the same number of slots as the current settings.
   absl::Status ChangeSettings(const OptimizerSettings& to);
 
   OptimizerSettings settings;
@@ -46,8 +47,9 @@ struct OptimizerState {
   // Advances when `settings.learning_rate` may have changed.
   Revision rate_revision;
   std::vector<Chunk> chunks;
-  // A copy of a parameter from when the state last followed. Moving replaces it.
-  std::weak_ptr<VariableState> followed;
+  // The first parameter's first copy when the state was last colocated. Moving a parameter replaces
+  // its copies, so a different variable there means that the parameters have moved.
+  std::weak_ptr<VariableState> colocated_with;
 };
 
 }  // namespace tessera::internal

@@ -30,7 +30,7 @@ absl::StatusOr<std::vector<std::string>> StrategyState::GatherTexts(const std::s
   return texts;
 }
 
-absl::Status StrategyState::Agree(const absl::Status& own) const {
+absl::Status StrategyState::AgreeOnStatus(const absl::Status& own) const {
   const absl::StatusOr<std::vector<std::string>> all = GatherTexts(PackStatus(layout.process, own));
   TESSERA_RETURN_IF_ERROR(own);
   return all.ok() ? FirstPackedError(*all) : all.status();

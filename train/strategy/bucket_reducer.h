@@ -11,8 +11,8 @@ namespace tessera::internal {
 // finishes first, are in the first bucket.
 std::vector<size_t> PlanBuckets(const std::vector<Parameter>& parameters, int64_t bucket_bytes);
 
-// Sums one step's gradients over a group, each bucket as soon as it and those before it are full.
-// So every replica issues the same collectives in the same order.
+// Sums one step's gradients over a group. A bucket is reduced as soon as it and all earlier buckets
+// are complete, so every replica issues the same collectives in the same order.
 class BucketReducer {
  public:
   BucketReducer(const Group& group, const std::vector<size_t>& begins,
@@ -24,7 +24,7 @@ class BucketReducer {
         unfinished_(gradients.size()),
         end_(gradients.size()) {}
 
-  // Once all have been finished, `gradients` holds the sums, which may be pending.
+  // Marks one gradient as complete. Once all are, `gradients` holds the sums, which may be pending.
   void Finish(size_t index);
 
  private:
@@ -32,8 +32,8 @@ class BucketReducer {
   const std::vector<size_t>& begins_;
   std::vector<Tensor>& gradients_;
   std::vector<bool> finished_;
-  size_t unfinished_;  // All from here on are finished.
-  size_t end_;         // Of the next bucket.
+  size_t unfinished_;  // All gradients from this index on are finished.
+  size_t end_;         // Where the next bucket ends.
   size_t next_ = 0;
 };
 

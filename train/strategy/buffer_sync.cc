@@ -28,7 +28,7 @@ void BufferSync::Watch(const Module& model) {
 }
 
 absl::StatusOr<std::vector<int32_t>> BufferSync::FindSources() const {
-  // A trace cannot ask the other ranks, so it sends all of rank 0's.
+  // A trace cannot read which ranks have changed a value, so it broadcasts every value from rank 0.
   if (this_thread.is_tracing()) return std::vector<int32_t>(watched_.size(), 0);
   std::vector<int32_t> sources;
   for (const Watched& watched : watched_) {

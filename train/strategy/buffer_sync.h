@@ -7,23 +7,25 @@
 
 namespace tessera::internal {
 
-// Keeps what is not trained the same on all replicas. A value that a step has changed is taken from
-// the lowest rank that changed it. The others, such as a frozen backbone, are not sent.
+// Keeps the parameters that are not trainable equal on all replicas. A value that a step has
+// changed is taken from the lowest rank that changed it. Unchanged values, such as a frozen
+// backbone, are not sent.
 class BufferSync {
  public:
   // `group` is null if there is only one replica.
   void SetGroup(Context& context, const Group* group);
-  // The replicas must agree on the present values.
+  // Starts tracking changes. The replicas' current values must be equal.
   void Watch(const Module& model);
   void Clear() { watched_.clear(); }
 
-  // Every process calls it, outside the replicas' steps.
+  // Every process must call this, outside the replicas' steps.
   absl::Status Synchronize();
 
  private:
   struct Watched {
     NamedParameter named;
-    // For each replica. While one is held, no update can work in place, so each gives a new tensor.
+    // One for each replica. Holding a snapshot prevents in-place updates, so any update gives the
+    // variable a different tensor, which is how a change is detected.
     std::vector<Tensor> snapshots{};
   };
 

@@ -25,7 +25,7 @@ constexpr char kFormat[] = "tessera/format";
 constexpr char kVersion[] = "1";
 constexpr std::string_view kNotes = "tessera/notes/";
 constexpr char kRandom[] = "tessera/random";
-// The first release did not write this one.
+// Optional: some checkpoints of format 1 lack this tensor.
 constexpr char kValidationRandom[] = "tessera/validation_random";
 constexpr char kScaler[] = "tessera/scaler/";
 constexpr std::pair<const char*, double OptimizerSettings::*> kSettings[] = {
@@ -64,7 +64,7 @@ void StoreOptimizer(const OptimizerState& optimizer, const std::string& prefix, 
   }
 }
 
-// Every rank's seed and counter. All processes call it.
+// Every rank's seed and counter. Every process must call this.
 absl::StatusOr<Tensor> GatherKeys(const StrategyState& s, const std::vector<Replica>& replicas) {
   std::string own;
   for (const Replica& replica : replicas) {
@@ -78,7 +78,7 @@ absl::StatusOr<Tensor> GatherKeys(const StrategyState& s, const std::vector<Repl
   return Constant({DType::kInt64, keys.data(), count}, {static_cast<int64_t>(count / 2), 2});
 }
 
-// It holds no tensors yet.
+// Returns an optimizer with the saved settings and parameters, whose state has no values yet.
 absl::StatusOr<Optimizer> ReadOptimizer(const SafetensorsReader& file, const std::string& prefix,
                                         const Module& model) {
   OptimizerSettings settings;
@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<int64_t>> ReadKeys(SafetensorsReader& file, const std
   return keys.ToVector<int64_t>();
 }
 
-// A rank that the saved job lacked keeps its fresh seed.
+// A rank that the saved job did not have keeps its fresh seed.
 absl::Status AssignKeys(Context& context, const std::vector<Replica>& replicas,
                         absl::Span<const int64_t> keys) {
   for (const Replica& replica : replicas) {
@@ -199,12 +199,12 @@ absl::Status Restore(StrategyState& s, SafetensorsReader& file) {
   }
   const std::vector<Optimizer> targets = s.optimizers.empty() ? saved : s.optimizers;
   for (size_t i = 0; i < targets.size(); ++i) {
-    TESSERA_RETURN_IF_ERROR(StateOf(targets[i])->FollowParameters());
+    TESSERA_RETURN_IF_ERROR(StateOf(targets[i])->ColocateWithParameters());
     TESSERA_RETURN_IF_ERROR(restoration.Add(StateOf(targets[i])->Saved(), OptimizerPrefix(i)));
   }
 
-  // All fits, so from here on things change.
-  TESSERA_RETURN_IF_ERROR(s.Adopt(targets));
+  // Every check has passed. Only the code below changes the strategy.
+  TESSERA_RETURN_IF_ERROR(s.SetOptimizers(targets));
   TESSERA_RETURN_IF_ERROR(restoration.Apply(*s.context, *home));
   for (size_t i = 0; i < targets.size(); ++i) {
     TESSERA_RETURN_IF_ERROR(StateOf(targets[i])->ChangeSettings(StateOf(saved[i])->settings));
@@ -249,14 +249,15 @@ absl::Status Strategy::Save(const std::string& path, const Notes& notes) {
   TESSERA_ASSIGN_OR_RETURN(archive.tensors[internal::kRandom], internal::GatherKeys(s, s.replicas));
   TESSERA_ASSIGN_OR_RETURN(archive.tensors[internal::kValidationRandom],
                            internal::GatherKeys(s, s.evaluators));
-  return s.Agree(first_rank() == 0 ? internal::Write(s, path, archive) : absl::OkStatus());
+  return s.AgreeOnStatus(first_rank() == 0 ? internal::Write(s, path, archive) : absl::OkStatus());
 }
 
 absl::StatusOr<Strategy::Notes> Strategy::Load(const std::string& path) {
   TESSERA_RETURN_IF_ERROR(state_->CheckSetUp());
   absl::StatusOr<internal::SafetensorsReader> file = internal::SafetensorsReader::Open(path);
-  TESSERA_RETURN_IF_ERROR(state_->Agree(internal::At(path, file.status())));
-  TESSERA_RETURN_IF_ERROR(state_->Agree(internal::At(path, internal::Restore(*state_, *file))));
+  TESSERA_RETURN_IF_ERROR(state_->AgreeOnStatus(internal::At(path, file.status())));
+  TESSERA_RETURN_IF_ERROR(
+      state_->AgreeOnStatus(internal::At(path, internal::Restore(*state_, *file))));
   return internal::NotesOf(*file);
 }
 

@@ -4,7 +4,7 @@
 
 namespace tessera::internal {
 
-// A checkpoint's notes. It reads no tensor.
+// Reads a checkpoint's notes, and none of its tensors.
 absl::StatusOr<Strategy::Notes> ReadNotes(const std::string& path);
 
 }  // namespace tessera::internal

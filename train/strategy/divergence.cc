@@ -12,7 +12,8 @@
 namespace tessera::internal {
 namespace {
 
-// NaN if any element is. Reductions need no memory of the parameter's size, as IsFinite would.
+// Returns NaN if any element is NaN. This uses reductions because IsFinite would need a temporary
+// with as many elements as the parameter.
 absl::StatusOr<double> LargestMagnitude(const Parameter& parameter) {
   const Tensor value = parameter.copies()[0].Read();
   if (!kFloatingTypes.contains(value.dtype()) || value.shape().num_elements() == 0) return 0.0;

@@ -6,11 +6,11 @@
 
 namespace tessera::internal {
 
-// Notices when training has ruined a model's values. Both methods wait for the devices.
+// Detects NaNs and infinities that training has put into a model. Both methods wait for the
+// devices.
 class DivergenceCheck {
  public:
-  // Takes the present values as given, so a parameter that holds infinities now, as a mask does,
-  // may keep them.
+  // Records the baseline. A parameter that holds infinities now, such as a mask, may keep them.
   absl::Status Watch(const Module& model);
   // Fails with OUT_OF_RANGE if a parameter holds a NaN or a new infinity.
   // With `computes_in_float16`, a trained value that float16 cannot hold counts as an infinity.

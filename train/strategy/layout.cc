@@ -17,7 +17,7 @@ absl::Status SplitCpu(Context& context, int count) {
   if (context.EnsureVirtualCpus(count).ok()) return absl::OkStatus();
   TESSERA_ASSIGN_OR_RETURN(const auto slices, context.GetVirtualDeviceConfiguration("CPU:0"));
   if (slices) return context.EnsureVirtualCpus(count);
-  // The context is running already, most likely because it holds the data.
+  // The context is initialized already, most likely because the data was loaded into it.
   TESSERA_ASSIGN_OR_RETURN(Config config, context.GetConfig());
   config.devices.push_back({.name = "CPU:0", .virtual_devices = std::vector<VirtualDevice>(count)});
   return context.Reconfigure(config);
@@ -96,7 +96,8 @@ absl::StatusOr<Layout> ChooseLayout(Context& context, const StrategyOptions& opt
       StopSpawnedRanks();
       return status;
     }
-    // Each process has a CPU of its own, and its only GPU whatever the label.
+    // Each process uses its own CPU:0. A process that sees a single GPU uses it, whatever number
+    // `devices` gave for this rank.
     TESSERA_ASSIGN_OR_RETURN(const auto present, context.ListLogicalDevices(choice.type));
     if (!choice.are_named && (choice.type == "CPU" || present.size() == 1)) choice.root = 0;
     choice.numbers = {choice.root};

@@ -7,22 +7,25 @@ namespace tessera {
 namespace {
 
 thread_local const Replica* current = nullptr;
-// The current replica was chosen by the body that is being traced, and not by its caller.
+// True if the body being traced selected the current replica itself. The trace then does not depend
+// on its caller's replica.
 thread_local bool is_chosen_in_trace = false;
 
-// Gives what `kAspect` sees of the current replica. A trace is then used only where it sees the
-// same.
-template <auto kAspect>
-auto Observe() {
+// Returns `kProperty` of the current replica. During tracing, this also restricts the trace to
+// threads whose replica has the same value of that property.
+template <auto kProperty>
+auto ReadReplicaProperty() {
   static constexpr char kTopic = 0;
-  auto seen = kAspect(current);
+  auto seen = kProperty(current);
   if (internal::this_thread.is_tracing() && !is_chosen_in_trace) {
-    internal::Assumptions::Current()->Require(&kTopic, [seen] { return kAspect(current) == seen; });
+    internal::Assumptions::Current()->Require(&kTopic,
+                                              [seen] { return kProperty(current) == seen; });
   }
   return seen;
 }
 
-// Every replica has a generator of its own, and the weak pointer keeps its address from reuse.
+// Identifies a replica by the address of its generator's state, which no other replica shares. The
+// weak pointer prevents that address from being reused.
 struct Identity {
   bool operator==(const Identity& other) const { return address == other.address; }
 
@@ -45,19 +48,19 @@ std::optional<DType> MixedTypeOf(const Replica* replica) {
 }  // namespace
 
 const Replica* CurrentReplica() {
-  if (internal::this_thread.is_tracing()) Observe<IdentityOf>();
+  if (internal::this_thread.is_tracing()) ReadReplicaProperty<IdentityOf>();
   return current;
 }
 
 Tensor Autocast(const Tensor& x) {
   if (!kFloatingTypes.contains(x.dtype())) return x;
-  const DType dtype = Observe<MixedTypeOf>().value_or(x.dtype());
+  const DType dtype = ReadReplicaProperty<MixedTypeOf>().value_or(x.dtype());
   return dtype == x.dtype() ? x : Cast(x, dtype);
 }
 
 namespace internal {
 
-int CurrentReplicaIndex() { return Observe<IndexOf>(); }
+int CurrentReplicaIndex() { return ReadReplicaProperty<IndexOf>(); }
 
 ReplicaScope::ReplicaScope(Context& context, const Replica& replica)
     : device_(context, replica.device),

@@ -17,7 +17,8 @@ class ReplicaScope {
   const bool outer_is_chosen_in_trace_;
 };
 
-// 0 outside Strategy::Run. Unlike CurrentReplica, it ties a trace to the index alone.
+// 0 outside Strategy::Run. Unlike CurrentReplica, this makes a trace depend only on the replica's
+// index.
 int CurrentReplicaIndex();
 
 // A seed for one purpose, unrelated to those of other purposes.

@@ -31,7 +31,7 @@ struct Spawned {
   struct Rank {
     int number;
     pid_t pid;
-    std::optional<int> wait_status{};  // Once it has ended.
+    std::optional<int> wait_status{};  // Set once the process has ended.
   };
 
   static Spawned& Get() {
@@ -51,7 +51,7 @@ struct Spawned {
   void Reap() {
     for (Rank& rank : ranks) {
       int status = 0;
-      // If the app has reaped it, it is for the app to judge how it has ended.
+      // waitpid fails if the app has reaped the child itself. That counts as success here.
       if (!rank.wait_status && waitpid(rank.pid, &status, WNOHANG) != 0) rank.wait_status = status;
     }
   }
@@ -95,12 +95,12 @@ struct Spawned {
   }
 
   const ProcessStamp process;
-  std::mutex mutex;  // It guards what follows.
+  std::mutex mutex;  // Guards the members below.
   std::vector<Rank> ranks;
   std::optional<Cluster> cluster;
 };
 
-// While SIGCHLD is ignored, the system does not keep how a child has ended.
+// While SIGCHLD is ignored, the system discards the exit statuses of children.
 void KeepExitStatuses() {
   struct sigaction action = {};
   sigaction(SIGCHLD, nullptr, &action);
@@ -164,21 +164,21 @@ absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts) {
   TESSERA_ASSIGN_OR_RETURN(Environment environment, JobEnvironment(ranks_here, hosts));
   environment["RANK"] = environment["LOCAL_RANK"] = "0";
   TESSERA_ASSIGN_OR_RETURN(const Cluster host, DetectCluster(environment, ""));
-  const auto become = [&](int local) -> const Environment& {
+  const auto environment_for = [&](int local) -> const Environment& {
     environment["LOCAL_RANK"] = absl::StrCat(local);
     environment["RANK"] = absl::StrCat(int64_t{host.node_rank} * ranks_here + local);
     return environment;
   };
-  TESSERA_ASSIGN_OR_RETURN(const Cluster own, DetectCluster(become(0), ""));
+  TESSERA_ASSIGN_OR_RETURN(const Cluster own, DetectCluster(environment_for(0), ""));
   for (int local = 1; local < ranks_here; ++local) {
-    const absl::StatusOr<pid_t> pid = StartCopy(become(local));
+    const absl::StatusOr<pid_t> pid = StartCopy(environment_for(local));
     if (!pid.ok()) {
       spawned.Stop();
       return pid.status();
     }
     spawned.ranks.push_back({own.rank + local, *pid});
   }
-  // Only now, so that the ranks inherit the signal as this process has found it.
+  // Done after spawning, so that the ranks inherit this process's original handling of SIGCHLD.
   KeepExitStatuses();
   return spawned.cluster.emplace(own);
 }

@@ -7,16 +7,17 @@ namespace tessera::internal {
 // The job that this process has spawned, or else the detected one.
 absl::StatusOr<Cluster> OwnCluster();
 
-// Starts this program again, with its own arguments, so that there are `ranks_here` of it on this
-// host, unless it is in a job already. Across hosts, it reads NODE_RANK, MASTER_ADDR and
-// MASTER_PORT. At exit, the process waits for those that it started, and fails if one has.
+// Starts copies of this program, with the same arguments, so that this host runs `ranks_here`
+// ranks. Does nothing if the process is in a job already. For several hosts, reads NODE_RANK,
+// MASTER_ADDR and MASTER_PORT. At exit, the process waits for the ranks that it started, and exits
+// with an error if one of them has failed.
 absl::StatusOr<Cluster> SpawnRanks(int ranks_here, int hosts);
 
-// For while the job forms. It fails once a rank that this process has spawned has ended, or the
-// process that has spawned this one.
+// Polled while the ranks join the job. Fails if a rank that this process spawned has ended, or if
+// the process that spawned this one has.
 absl::Status CheckSpawnedRanks();
 
-// For when the job cannot begin.
+// Kills the spawned ranks and waits for them. Call this when the job cannot start.
 void StopSpawnedRanks();
 
 }  // namespace tessera::internal

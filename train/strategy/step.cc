@@ -14,7 +14,7 @@ namespace {
 
 Tensor As(DType dtype, const Tensor& x) { return x.dtype() == dtype ? x : Cast(x, dtype); }
 
-// A step whose batches all weigh nothing has no gradient.
+// Returns part / total, or 0 if all weights are 0, so that such a step has a zero gradient.
 Tensor ShareOf(const Tensor& part, const Tensor& total) {
   return part / Select(Equal(total, 0), 1, total);
 }
@@ -57,7 +57,8 @@ class GradientSum {
 
     const bool reduces = has_peers_ && index + 1 == plan_.shares.size();
     const Tensor upstream = Upstream(index, batch, reduces);
-    // The mean over no tokens is NaN, and a factor of 0 would leave it so.
+    // A mean over no tokens is NaN, and NaN times 0 is still NaN. So the gradients of a batch of
+    // weight 0 are replaced with zeros.
     const Tensor counts =
         batch.weight.is_null() ? Tensor() : NotEqual(Reshape(batch.weight, {}), 0);
     bool flows = false;
@@ -76,12 +77,13 @@ class GradientSum {
 
   std::vector<Tensor> Finish() {
     const bool is_idle = has_peers_ && plan_.shares.empty();
-    if (is_idle) OfferNoWeight();
+    if (is_idle) AllReduceZeroWeight();
     for (size_t i = 0; i < sums_.size(); ++i) {
       if (is_idle) Reduce(i);
       if (sums_[i].is_null()) sums_[i] = ZerosLike(strategy_.trained[i]);
     }
-    // Otherwise the last replica to arrive would run every replica's update.
+    // Without this wait the updates would be deferred, and the last replica to join the collective
+    // would run all of them on its own thread.
     for (const Tensor& sum : sums_) WaitUntilResolved(sum);
     return std::move(sums_);
   }
@@ -92,7 +94,9 @@ class GradientSum {
     reducer_.Finish(i);
   }
 
-  void OfferNoWeight() const {
+  // A replica without a batch cannot tell whether the others report weights, so it always joins the
+  // all-reduce of the weights. In such a step, replicas that report no weight must join it too.
+  void AllReduceZeroWeight() const {
     if (!plan_.some_replica_has_no_batch) return;
     // A failure also fails the gradients' collectives, which report it.
     std::ignore = strategy_.group->AllReduce(Fill({}, 0, DType::kFloat64));
@@ -103,7 +107,7 @@ class GradientSum {
     const DType dtype = batch.loss.dtype();
     const auto& scaler = strategy_.scaler;
     if (batch.weight.is_null()) {
-      if (reduces) OfferNoWeight();
+      if (reduces) AllReduceZeroWeight();
       const double share = plan_.shares[index];
       return scaler ? Cast(scaler->scale() * share, dtype) : Fill({}, share, dtype);
     }
@@ -111,8 +115,8 @@ class GradientSum {
     return Cast(scaler ? share * Cast(scaler->scale(), DType::kFloat64) : share, dtype);
   }
 
-  // Gives the batch's share of all weight that is known so far, and shrinks the earlier batches'
-  // sums to theirs. The sums thus stay means, which do not overflow a half type.
+  // Returns this batch's share of the total weight so far, and rescales the earlier batches' sums
+  // to their share of it. The sums thus remain means, which do not overflow a 16-bit type.
   Tensor AddWeight(const Tensor& weight, bool reduces) {
     const Tensor earlier = total_weight_;
     total_weight_ = earlier.is_null() ? weight : earlier + weight;

@@ -7,14 +7,16 @@ namespace tessera::internal {
 
 struct BatchLoss {
   Tensor loss;
-  // What the batch counts for among those of all replicas. Null unless the model reports it.
+  // The batch's weight relative to the batches of all replicas. Null unless the model reports it.
   Tensor weight{};
 };
 
 struct StepPlan {
-  // For each batch of this replica, its share of the step. Reported weights take their place.
+  // For each batch of this replica, its share of the step. Weights that the model reports override
+  // these shares.
   absl::Span<const double> shares;
-  // Such a replica cannot tell whether the others' batches report weights.
+  // A replica without a batch cannot tell whether the other replicas' batches report weights, so
+  // all replicas must know of it. See GradientSum::AllReduceZeroWeight.
   bool some_replica_has_no_batch = false;
 };
 

@@ -66,7 +66,7 @@ absl::Status PlaceModel(StrategyState& s) {
   return s.divergence.Watch(*s.model);
 }
 
-// Keeps each one's counter, for a checkpoint.
+// Moves the generators to the home device with their counters, which a later checkpoint needs.
 absl::Status MoveGeneratorsHome(StrategyState& s) {
   const DeviceScope at_home(*s.context, s.layout.home);
   absl::Status status;
@@ -80,7 +80,8 @@ absl::Status MoveGeneratorsHome(StrategyState& s) {
   return status;
 }
 
-// Replicas on cards meet three times in a step, and waking a thread can take as long as the step.
+// Spins for a short time. Replicas on GPUs synchronize three times in a step, and waking a sleeping
+// thread can take as long as the step itself.
 void SpinUntil(const StrategyState& s, absl::FunctionRef<bool()> condition) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   while (s.spins && !condition() && std::chrono::steady_clock::now() < end) __builtin_ia32_pause();
@@ -95,13 +96,13 @@ absl::Status RunReplica(const StrategyState& s, const Replica& replica,
   const ReplicaScope scope(*s.context, replica);
   absl::Status status = Guarded([&] { return step(replica); });
   if (s.group->size() == 1) return status;
-  const auto tell_the_others = [&] {
+  const auto abort_if_failed = [&] {
     if (!status.ok())
       s.group->Abort(absl::StrCat("replica ", replica.rank, " failed: ", status.message()));
   };
-  tell_the_others();
-  // A traced step returns with its update pending. Waiting here brings out its failure, and keeps
-  // the next one from being deferred.
+  abort_if_failed();
+  // A traced step returns with its update pending. Waiting here reports the update's failure, and
+  // keeps the next step from being deferred.
   const bool was_ok = status.ok();
   if (!s.trained.empty()) {
     const Tensor latest = StateOf(s.trained[0].variable())->Snapshot();
@@ -113,11 +114,12 @@ absl::Status RunReplica(const StrategyState& s, const Replica& replica,
       status.Update(AwaitUpdate(slot.parameter));
     status.Update(AwaitUpdate(StateOf(optimizer)->steps));
   }
-  if (was_ok) tell_the_others();
+  if (was_ok) abort_if_failed();
   return status;
 }
 
-absl::Status Repair(StrategyState& s) {
+// After a failed Run: clears the group's failure, and copies the first replica's state to the rest.
+absl::Status ResyncReplicas(StrategyState& s) {
   for (const std::string& device : s.layout.devices) s.context->Sync(device).IgnoreError();
   StateOf(*s.group)->Forget();
   std::vector<Parameters> lists = {s.model->parameters()};
@@ -128,7 +130,7 @@ absl::Status Repair(StrategyState& s) {
       TESSERA_RETURN_IF_ERROR(At(name, parameter.Assign(parameter.copies()[0].Read())));
   }
   s.buffers.Watch(*s.model);
-  s.needs_repair = false;
+  s.needs_resync = false;
   return absl::OkStatus();
 }
 
@@ -141,7 +143,7 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
     tracer->Refuse(refusal);
     return refusal;
   }
-  if (s.needs_repair) TESSERA_RETURN_IF_ERROR(Repair(s));
+  if (s.needs_resync) TESSERA_RETURN_IF_ERROR(ResyncReplicas(s));
   std::mutex mutex;
   std::condition_variable finished;
   std::atomic<size_t> running = replicas.size();
@@ -149,7 +151,7 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
   const auto run = [&](size_t i) {
     const absl::Status status = RunReplica(s, replicas[i], step);
     const std::lock_guard lock(mutex);
-    // Those who were only told of a failure do not know its code.
+    // Prefer the original error: the replicas that were aborted because of it report only ABORTED.
     if (!status.ok() && (cause.ok() || absl::IsAborted(cause))) cause = status;
     if (--running == 0) finished.notify_one();
   };
@@ -171,12 +173,12 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
 }  // namespace
 
 absl::Status StrategyState::CheckSetUp() const {
-  TESSERA_RETURN_IF_ERROR(context->Initialize());  // It fails in a forked child.
+  TESSERA_RETURN_IF_ERROR(context->Initialize());  // Fails in a forked child.
   return on_devices ? absl::OkStatus()
                     : Refused("The Strategy has no model on its devices. Call SetUp first.");
 }
 
-absl::Status StrategyState::Adopt(std::vector<Optimizer> with) {
+absl::Status StrategyState::SetOptimizers(std::vector<Optimizer> with) {
   std::vector<Parameter> all;
   for (const Optimizer& optimizer : with) {
     for (const auto& [name, parameter] : optimizer.parameters()) {
@@ -188,7 +190,7 @@ absl::Status StrategyState::Adopt(std::vector<Optimizer> with) {
       }
       all.push_back(parameter);
     }
-    TESSERA_RETURN_IF_ERROR(StateOf(optimizer)->FollowParameters());
+    TESSERA_RETURN_IF_ERROR(StateOf(optimizer)->ColocateWithParameters());
   }
   revision.Advance();
   optimizers = std::move(with);
@@ -249,7 +251,7 @@ absl::Status Strategy::SetUp(const Module& model) {
   s.revision.Advance();
   if (s.precision.mixed == DType::kFloat16) s.scaler.emplace();
   s.on_devices = true;
-  s.needs_repair = false;
+  s.needs_resync = false;
   internal::MakeReplicas(s);
   const absl::Status status = internal::Guarded([&] { return internal::PlaceModel(s); });
   if (status.ok()) return status;
@@ -262,7 +264,7 @@ absl::Status Strategy::Attach(const Optimizer& optimizer) {
   TESSERA_RETURN_IF_ERROR(state_->CheckSetUp());
   std::vector<Optimizer> all = optimizers();
   all.push_back(optimizer);
-  return state_->Adopt(std::move(all));
+  return state_->SetOptimizers(std::move(all));
 }
 
 absl::Status Strategy::TearDown() {
@@ -280,7 +282,7 @@ absl::Status Strategy::TearDown() {
     }
   }
   for (const Optimizer& optimizer : s.optimizers)
-    status.Update(internal::StateOf(optimizer)->FollowParameters());
+    status.Update(internal::StateOf(optimizer)->ColocateWithParameters());
   status.Update(internal::MoveGeneratorsHome(s));
   for (const std::string& device : devices()) status.Update(s.context->Trim(device));
   return status;
@@ -294,7 +296,7 @@ absl::Status Strategy::Run(const std::function<absl::Status(const Replica&)>& st
   absl::Status status = replicas.size() == 1 ? internal::RunReplica(s, replicas[0], step)
                                              : internal::RunOnThreads(s, replicas, step);
   if (status.ok() && training) status = s.buffers.Synchronize();
-  s.needs_repair = !status.ok();
+  s.needs_resync = !status.ok();
   return status;
 }
 

@@ -12,7 +12,7 @@
 
 namespace tessera::internal {
 
-// Which devices a process trains on, and with whom.
+// The devices that this process trains on, and its place among the job's processes.
 struct Layout {
   std::string name;
   std::vector<std::string> devices;
@@ -24,19 +24,21 @@ struct Layout {
 // Splits the CPU, spawns ranks and joins the job, as need be.
 absl::StatusOr<Layout> ChooseLayout(Context& context, const StrategyOptions& options);
 
-// Purposes for DeriveSeed. A replica's is kReplicaSeeds plus twice its rank.
+// Purposes for DeriveSeed. A replica uses kReplicaSeeds plus twice its rank, and its evaluator the
+// number after that.
 inline constexpr uint64_t kDataSeed = 0;
 inline constexpr uint64_t kReplicaSeeds = 1;
 
 struct StrategyState {
   absl::Status CheckSetUp() const;
-  // Every process's, in rank order.
+  // Each returns the values of all processes, in rank order. Every process must make the call.
   absl::StatusOr<std::vector<int64_t>> GatherNumbers(int64_t own) const;
   absl::StatusOr<std::vector<std::string>> GatherTexts(const std::string& own) const;
-  // The first error of any process.
-  absl::Status Agree(const absl::Status& own) const;
-  // Takes `with` as the optimizers, and plans the buckets.
-  absl::Status Adopt(std::vector<Optimizer> with);
+  // Every process must call this. Returns `own` if that is an error, or else the first error of any
+  // other process.
+  absl::Status AgreeOnStatus(const absl::Status& own) const;
+  // Makes `with` the optimizers, and plans the gradient buckets.
+  absl::Status SetOptimizers(std::vector<Optimizer> with);
 
   Context* context = nullptr;
   StrategyOptions options;
@@ -51,21 +53,22 @@ struct StrategyState {
   std::vector<Optimizer> optimizers;
   std::optional<LossScaler> scaler;
   std::vector<Replica> replicas;
-  // With random numbers of their own, so that validating does not change what training draws.
+  // The replicas for validation. They have their own generators, so that validating does not change
+  // the random numbers that training draws.
   std::vector<Replica> evaluators;
   BufferSync buffers;
   DivergenceCheck divergence;
   bool on_devices = false;
   // A Run has failed, so the group may be aborted and the replicas may differ.
-  bool needs_repair = false;
+  bool needs_resync = false;
 
-  // All that the optimizers hold, one after another.
+  // The parameters of all optimizers, concatenated in order.
   std::vector<Parameter> trained;
   std::vector<size_t> bucket_begins;
   // Whether the replicas' threads spin for a moment before they sleep. See SpinUntil.
   bool spins = false;
   std::atomic<int64_t> runs = 0;
-  // For each replica but the first, which runs on the caller's.
+  // One for each replica except the first, which runs on the caller's thread.
   std::deque<TaskQueue> threads;
 };
 

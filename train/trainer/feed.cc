@@ -36,7 +36,7 @@ absl::StatusOr<Feed> Feed::Open(const Strategy& strategy, const AnyModel& model,
 }
 
 absl::Status Feed::CountRows(const Strategy& strategy, const BatchLimit& limit) {
-  // A process's rows come as whole batches, and then what is left.
+  // A process's rows form full batches, followed by at most one partial batch.
   const int64_t batches = loader_->BatchCount(readers_);
   const int64_t whole = loader_->options().batch_size * readers_;
   const int64_t rows = std::min(loader_->rows(), batches * whole);

@@ -4,11 +4,11 @@
 
 namespace tessera::internal {
 
-// One epoch of a loader, for this process's replicas. It knows every batch's rows beforehand, so
-// that uneven shards need no talk during the epoch.
+// One epoch of a loader, for this process's replicas. Open computes every batch's row count in
+// advance, so that uneven shards need no communication during the epoch.
 class Feed {
  public:
-  // Every process calls it. `pass` gives the seed, the epoch and the first batch.
+  // Every process must call this. `pass` gives the seed, the epoch and the first batch.
   static absl::StatusOr<Feed> Open(const Strategy& strategy, const AnyModel& model,
                                    const AnyLoader& loader, const BatchLimit& limit,
                                    PassOptions pass);
@@ -27,7 +27,8 @@ class Feed {
 
   const AnyModel* model_;
   const AnyLoader* loader_;
-  // Among those who share the loader's rows.
+  // The readers are the replicas that share the loader's rows: those of the whole job, or with
+  // `shard` off, those of this process.
   int first_reader_ = 0;
   int readers_ = 0;
   int64_t batches_that_all_have_ = INT64_MAX;

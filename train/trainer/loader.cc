@@ -16,7 +16,7 @@
 namespace tessera::internal {
 namespace {
 
-constexpr int64_t kMostRows = int64_t{1} << 32;
+constexpr int64_t kMaxLoaderRows = int64_t{1} << 32;
 
 // Not std::shuffle, whose order depends on the standard library.
 void Shuffle(std::vector<int64_t>& rows, uint64_t seed) {
@@ -30,20 +30,25 @@ AnyLoader::AnyLoader(const absl::StatusOr<int64_t>& rows, Fetch fetch, const Loa
       fetch_(std::move(fetch)),
       options_(options),
       status_(At("Loader", rows.status())) {
-  if (options.batch_size < 1 || options.batch_size > kMostRows || options.prefetch < 0) {
+  if (options.batch_size < 1 || options.batch_size > kMaxLoaderRows || options.prefetch < 0) {
     status_.Update(Invalid("The Loader has a batch_size of ", options.batch_size,
                            " and a prefetch of ", options.prefetch,
                            ". Give at least 1, and at least 0."));
   }
-  if (rows_ < 0 || rows_ > kMostRows)
+  if (rows_ < 0 || rows_ > kMaxLoaderRows)
     status_.Update(Invalid("The Loader has ", rows_, " rows. Give it 0 to 2^32."));
 }
 
 void AnyLoader::CountRows(const Tensor& column, std::optional<absl::StatusOr<int64_t>>& rows) {
   if (rows && !rows->ok()) return;
-  if (!column.status().ok()) return void(rows = column.status());
-  if (column.shape().rank() > 0 && (!rows || **rows == column.shape()[0]))
-    return void(rows = column.shape()[0]);
+  if (!column.status().ok()) {
+    rows = column.status();
+    return;
+  }
+  if (column.shape().rank() > 0 && (!rows || **rows == column.shape()[0])) {
+    rows = column.shape()[0];
+    return;
+  }
   rows = Invalid("a tensor of its data has the shape ", column.shape().ToString(),
                  ". Give each the same first axis.");
 }
@@ -90,7 +95,7 @@ struct AnyLoader::Pass::State {
   std::vector<int64_t> order{};
   std::deque<std::future<std::any>> ahead{};
   const ProcessStamp process{};
-  TaskQueue thread{1};  // Last, so that it ends first.
+  TaskQueue thread{1};  // Declared last, so that it is joined before the rest is destroyed.
 };
 
 AnyLoader::Pass::Pass(const AnyLoader& loader, const PassOptions& options)
@@ -107,13 +112,14 @@ AnyLoader::Pass::~Pass() = default;
 
 std::any AnyLoader::Pass::Next() {
   if (state_->process.forked()) {
-    // The thread that was to fetch these stayed in the parent.
+    // The prefetching thread does not exist in a forked child, so these batches are fetched again.
     state_->next -= std::ssize(state_->ahead);
     state_->ahead.clear();
   }
   if (state_->ahead.empty()) {
     const absl::Span<const int64_t> rows = state_->NextRows();
-    // As on the prefetching thread, no scope of the reader's applies.
+    // The caller's device scope must not apply to `fetch_`, as it would not on the prefetching
+    // thread.
     const OnDevice nowhere(nullptr);
     return rows.empty() ? std::any() : state_->loader.fetch_(rows);
   }

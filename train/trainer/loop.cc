@@ -41,7 +41,7 @@ absl::Status Loop::Resume(const std::string& resume_from) {
                    ". Keep that number until the epoch ends.");
   }
   saved.rows_per_batch = run_.rows_per_batch;
-  saved.run_dir = FolderToGoOnIn(resume_from, saved, options_.default_root_dir).value_or("");
+  saved.run_dir = FolderToResumeIn(resume_from, saved, options_.default_root_dir).value_or("");
   run_ = std::move(saved);
   return At(resume_from, LoadCallbacks(trainer_, callbacks_, notes));
 }
@@ -53,13 +53,14 @@ absl::Status Loop::OpenRunFolder() {
   }
   std::string best;
   if (strategy_.first_rank() == 0) {
-    const bool goes_on = !run_.run_dir.empty();
-    if (!goes_on) {
+    const bool resumes_in_folder = !run_.run_dir.empty();
+    if (!resumes_in_folder) {
       TESSERA_ASSIGN_OR_RETURN(run_.run_dir, NewRunFolder(options_.default_root_dir));
     }
     for (const auto& logger : options_.loggers) {
       TESSERA_RETURN_IF_ERROR(logger->Open(run_.run_dir));
-      if (goes_on) TESSERA_RETURN_IF_ERROR(logger->RewindTo(progress_.step, run_.logs_at_step));
+      if (resumes_in_folder)
+        TESSERA_RETURN_IF_ERROR(logger->RewindTo(progress_.step, run_.logs_at_step));
     }
     if (const auto value = BestValueIn(run_.run_dir, options_.best_checkpoint_metric)) {
       best = absl::StrFormat("%.17g", *value);
@@ -131,7 +132,7 @@ absl::Status Loop::RunEpoch() {
   if (!std::exchange(run_.epoch_has_started, true)) {
     TESSERA_RETURN_IF_ERROR(Notify(&Callback::OnEpochStart));
   }
-  // The run that this one resumes may have been ended in a validation.
+  // A resumed run may have been stopped during a validation, which is then repeated.
   TESSERA_RETURN_IF_ERROR(ValidateIfDue());
   if (progress_.batch > 0) TESSERA_RETURN_IF_ERROR(SaveIfValidatedAndBest());
   while (progress_.batch < progress_.batch_count && stop_ == Stop::kNo && HasStepsLeft()) {
@@ -204,7 +205,7 @@ absl::Status Loop::EndEpoch() {
   run_.epoch_has_started = false;
   ++progress_.epoch;
   progress_.batch = 0;
-  // In this order, a run that is resumed from the last checkpoint has missed no best one.
+  // The best checkpoint is saved first, so that a run resumed from the last one has not skipped it.
   const absl::Status best = SaveIfBest();
   TESSERA_RETURN_IF_ERROR(SaveLast());
   return best;
@@ -229,8 +230,8 @@ absl::StatusOr<Scalars> Loop::Validate() {
   return tallies[0].MeansOverJob(strategy_);
 }
 
-// Reading the metrics also brings out faults that kernels have found, so it happens with any
-// logger.
+// Reading the metrics also reports faults that kernels have found, so they are read even if there
+// is no logger.
 absl::Status Loop::LogStep() {
   Tally step;
   for (const Stepper& stepper : steppers_) {
@@ -266,9 +267,9 @@ absl::Status Loop::Log(Scalars scalars) {
 absl::Status Loop::AgreeOnStopping() {
   Stop own = run_.stop_requested ? Stop::kRequested : Stop::kNo;
   if (has_seen_sigterm()) own = Stop::kTerminated;
-  TESSERA_ASSIGN_OR_RETURN(const auto wishes,
+  TESSERA_ASSIGN_OR_RETURN(const auto stop_requests,
                            StateOf(strategy_)->GatherNumbers(static_cast<int64_t>(own)));
-  stop_ = static_cast<Stop>(std::ranges::max(wishes));
+  stop_ = static_cast<Stop>(std::ranges::max(stop_requests));
   return absl::OkStatus();
 }
 
@@ -276,7 +277,7 @@ absl::Status Loop::CheckDivergence() const {
   const StrategyState& strategy = *StateOf(strategy_);
   absl::Status status = strategy.divergence.Check(model_, strategy.scaler.has_value());
   if (strategy.scaler) status.Update(strategy.scaler->CheckNotStuck());
-  return strategy.Agree(At(absl::StrCat("By step ", progress_.step), status));
+  return strategy.AgreeOnStatus(At(absl::StrCat("By step ", progress_.step), status));
 }
 
 absl::Status Loop::SaveLast() {

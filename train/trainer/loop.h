@@ -10,7 +10,7 @@
 namespace tessera::internal {
 
 // One call of Fit or Validate, while the model is on its devices. In a job, every process takes the
-// same branches, because each decides only on what all have agreed on.
+// same branches, because every decision uses only values that all processes share.
 class Loop {
  public:
   struct Loaders {
@@ -23,7 +23,7 @@ class Loop {
        const std::vector<std::shared_ptr<Callback>>& callbacks, const SigtermWatch* sigterm);
 
   absl::Status Fit(const std::string& resume_from);
-  // On SIGTERM it ends early.
+  // Ends early on SIGTERM.
   absl::StatusOr<Scalars> Validate();
 
   // Whether SIGTERM has ended Fit before it was done.

@@ -24,7 +24,7 @@ absl::StatusOr<RunState> ReadRunState(const fs::path& checkpoint) {
 
 std::string StepCheckpoint(int64_t step) { return absl::StrCat("step_", step, ".safetensors"); }
 
-// Making the folder is what claims it.
+// create_directory succeeds for only one caller, so concurrent runs never get the same folder.
 absl::StatusOr<std::string> NewRunFolder(const std::string& root) {
   const std::string path = UserPath(root);
   std::error_code error;
@@ -36,8 +36,8 @@ absl::StatusOr<std::string> NewRunFolder(const std::string& root) {
   return At(path, WriteError(error.value()));
 }
 
-std::optional<std::string> FolderToGoOnIn(const std::string& checkpoint, const RunState& saved,
-                                          const std::string& root) {
+std::optional<std::string> FolderToResumeIn(const std::string& checkpoint, const RunState& saved,
+                                            const std::string& root) {
   if (saved.run_dir.empty()) return std::nullopt;
   const fs::path folder = fs::path(UserPath(root)) / saved.run_dir;
   std::error_code error;

@@ -16,12 +16,12 @@ std::string StepCheckpoint(int64_t step);
 // Makes the next free run_N under `root`.
 absl::StatusOr<std::string> NewRunFolder(const std::string& root);
 
-// The folder of `checkpoint`, if the run that was `saved` in it may go on there. That takes the
-// run's own folder, under `root`, with no later progress in it that going on would overwrite.
-std::optional<std::string> FolderToGoOnIn(const std::string& checkpoint, const RunState& saved,
-                                          const std::string& root);
+// Returns the folder of `checkpoint` if the `saved` run may resume in it. It must be the run's own
+// folder under `root`, and must hold no later progress that resuming would overwrite.
+std::optional<std::string> FolderToResumeIn(const std::string& checkpoint, const RunState& saved,
+                                            const std::string& root);
 
-// What the folder's best checkpoint has for `metric`, if there is one.
+// The value of `metric` in the folder's best checkpoint, if there is one.
 std::optional<double> BestValueIn(const std::string& folder, const std::string& metric);
 
 // Removes all of the folder's step checkpoints but the latest `count`.

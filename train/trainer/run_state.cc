@@ -108,7 +108,7 @@ absl::Status SaveCallbacks(Trainer& trainer,
   }
   const StrategyState& strategy = *StateOf(trainer.strategy());
   if (!strategy.group) return status;
-  TESSERA_RETURN_IF_ERROR(strategy.Agree(status));
+  TESSERA_RETURN_IF_ERROR(strategy.AgreeOnStatus(status));
   TESSERA_ASSIGN_OR_RETURN(const std::vector<std::string> texts, strategy.GatherTexts(Encode(all)));
   for (size_t process = 0; process < texts.size(); ++process) {
     if (process == 0 || texts[process] != texts[0]) notes[CallbackNote(process)] = texts[process];

@@ -6,16 +6,16 @@
 namespace tessera::internal {
 
 struct RunState {
-  // A checkpoint of the first release lacks some of the notes, which then keep their defaults.
+  // Some notes are optional. Where one is missing, its field keeps the default.
   static absl::StatusOr<RunState> FromNotes(const Strategy::Notes& notes);
   Strategy::Notes ToNotes() const;
 
   Progress progress;
-  std::string run_dir;  // The notes hold only its last part.
+  std::string run_dir;  // The notes hold only the last component of this path.
   // With the epoch and the batch, these are the loader's state.
   uint64_t data_seed = 0;
   int64_t rows_per_batch = 0;  // Over all replicas.
-  // The callbacks have been told of the epoch's start, or are being told of its end.
+  // Whether OnEpochStart has been called for this epoch, and whether OnEpochEnd is being called.
   bool epoch_has_started = false;
   bool epoch_is_ending = false;
   // The last step after which the model was validated.
@@ -25,7 +25,7 @@ struct RunState {
   bool stop_requested = false;
 };
 
-// Collects every process's callback state into `notes`. All processes call it.
+// Collects every process's callback state into `notes`. Every process must call this.
 absl::Status SaveCallbacks(Trainer& trainer,
                            const std::vector<std::shared_ptr<Callback>>& callbacks,
                            Strategy::Notes& notes);

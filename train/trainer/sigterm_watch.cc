@@ -11,7 +11,7 @@ namespace {
 
 std::atomic<int> signal_count = 0;
 
-ForkSafeMutex mutex;  // It guards the next two.
+ForkSafeMutex mutex;  // Guards the next two variables.
 int watch_count = 0;
 struct sigaction apps_action;
 

@@ -2,8 +2,8 @@
 
 namespace tessera::internal {
 
-// While any lives, SIGTERM does not end the process. A handler that the app had still runs, and it
-// is put back after the last.
+// While any SigtermWatch exists, SIGTERM does not end the process. The app's own handler still
+// runs, and is reinstalled when the last watch is destroyed.
 class SigtermWatch {
  public:
   SigtermWatch();
@@ -11,7 +11,7 @@ class SigtermWatch {
   SigtermWatch(const SigtermWatch&) = delete;
   SigtermWatch& operator=(const SigtermWatch&) = delete;
 
-  // Since its construction. Any thread may ask.
+  // Whether SIGTERM has arrived since this watch was constructed. Thread-safe.
   bool has_seen_signal() const;
 
  private:

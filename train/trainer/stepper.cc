@@ -57,7 +57,7 @@ absl::Status Stepper::Step(const Replica& replica, Feed& feed, int64_t begin, in
     batches_.push_back(feed.Next(replica));
     reported_.push_back({{}, rows});
   }
-  // So the step is that of one batch of all these rows.
+  // Weighting each batch by its rows makes the step equal to one on a single batch of all the rows.
   shares.reserve(reported_.size());
   for (const Reported& each : reported_) shares.push_back(each.rows / rows_in_job);
   const bool is_any_idle = feed.IsAnyReplicaIdleAt(begin);

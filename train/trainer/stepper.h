@@ -23,7 +23,7 @@ class Stepper {
   const std::vector<Reported>& reported() const { return reported_; }
 
  private:
-  // If a replay fails, its metrics do.
+  // If a replay fails, the metrics' tensors carry the error.
   using Outcome = std::pair<absl::Status, std::vector<Metrics>>;
 
   Outcome Compute(const std::vector<std::any>& batches, const StepPlan& plan) const;

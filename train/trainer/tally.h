@@ -9,16 +9,19 @@ namespace tessera::internal {
 // Weighted means of metrics, over replicas and processes.
 class Tally {
  public:
-  // Weights them by the kStepWeight among them, or else by `rows`. It waits for the values.
+  // Weights the metrics by their kStepWeight entry, or else by `rows`. Waits for their values.
   absl::Status Add(const Metrics& metrics, double rows);
   void Add(const std::string& name, double value, double weight);
   void Add(const Tally& other);
-  // Every process calls it.
+  // Every process must call this.
   absl::StatusOr<Scalars> MeansOverJob(const Strategy& strategy) const;
 
  private:
   struct Sums {
-    void operator+=(const Sums& more) { weighted += more.weighted, weight += more.weight; }
+    void operator+=(const Sums& more) {
+      weighted += more.weighted;
+      weight += more.weight;
+    }
 
     double weighted = 0;
     double weight = 0;

@@ -57,7 +57,7 @@ absl::Status Check(const TrainerOptions& o) {
   return absl::OkStatus();
 }
 
-// Spells out what the shorthands stand for.
+// Expands shorthands, such as `barebones` and `fast_dev_run`, into the options that they imply.
 void Resolve(TrainerOptions& o) {
   if (o.barebones) o.enable_logger = o.enable_checkpointing = o.enable_progress_bar = false;
   if (o.enable_logger && o.loggers.empty()) o.loggers = {MakeCsvLogger()};
@@ -138,25 +138,27 @@ absl::Status Trainer::FitAny(const internal::AnyModel& model, const internal::An
 absl::StatusOr<Scalars> Trainer::ValidateAny(const internal::AnyModel& model,
                                              const internal::AnyLoader& validation) {
   TESSERA_RETURN_IF_ERROR(CheckIdle(*strategy_));
-  // Setting up anew would drop the optimizer's state, which SaveCheckpoint may still need.
+  // Validation uses a separate strategy, because SetUp on this one would drop the optimizer's
+  // state, which SaveCheckpoint may still need.
   TESSERA_ASSIGN_OR_RETURN(std::unique_ptr<Strategy> strategy,
                            Strategy::Create(context_, options_.strategy));
-  Trainer apart(context_, options_, std::move(strategy));
-  // Validating in another precision must not round the weights for good.
+  Trainer validator(context_, options_, std::move(strategy));
+  // Validating in another precision must not round the weights permanently, so they are restored
+  // afterwards.
   std::vector<std::pair<Parameter, Tensor>> originals;
   for (const auto& [name, parameter] : model.parameters()) {
     if (!parameter.has_value() ||
-        parameter.variable().dtype() == apart.strategy().precision().parameters)
+        parameter.variable().dtype() == validator.strategy().precision().parameters)
       continue;
     originals.emplace_back(parameter, parameter.Read());
   }
   Scalars means;
-  absl::Status status = WithModel(apart.strategy(), model, [&] {
-    internal::Loop loop(apart, model, {.validation = &validation}, options_.callbacks, nullptr);
+  absl::Status status = WithModel(validator.strategy(), model, [&] {
+    internal::Loop loop(validator, model, {.validation = &validation}, options_.callbacks, nullptr);
     TESSERA_ASSIGN_OR_RETURN(means, loop.Validate());
     return absl::OkStatus();
   });
-  const std::string& home = internal::StateOf(apart.strategy())->layout.home;
+  const std::string& home = internal::StateOf(validator.strategy())->layout.home;
   for (const auto& [parameter, value] : originals) {
     status.Update(parameter.MoveTo(context_, {home}, value.dtype()));
     status.Update(parameter.Assign(value));

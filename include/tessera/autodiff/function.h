@@ -18,19 +18,20 @@ class Function;
 // gives what the body would give eagerly, up to rounding, or fails as a whole and changes no
 // variable.
 //
-// It is traced again when the tensors' dtypes, shapes or devices, the other arguments' values or
-// the device scope are new, or when tessera's own state that the body used has changed. Only ops
-// and Variable calls are replayed: the app's C++ variables are read and written while it is traced.
-// Arguments and results may be nested in containers, tuples, optionals, variants and plain structs.
-// What it caches is dropped when its slice needs the memory. Calls are thread-safe, and copies
-// share their traces. docs/gradients.md has the rules.
+// The body is traced again when a call has new tensor dtypes, shapes or devices, new values for its
+// other arguments, or a new device scope, and when tessera's own state that the body used has
+// changed. Only ops and Variable calls are replayed: the app's C++ variables are read and written
+// only during tracing. Arguments and results may be nested in containers, tuples, optionals,
+// variants and plain structs. Cached memory is dropped when the slice needs it. Calls are
+// thread-safe, and copies of a Function share their traces. docs/gradients.md has the rules.
 template <typename Result, typename... Arguments>
 class Function<Result(Arguments...)> {
  public:
-  // Beyond `max_traces`, the one that was used least recently is evicted.
+  // Keeps at most `max_traces` traces, and evicts the least recently used.
   explicit Function(std::function<Result(Arguments...)> body, size_t max_traces = 16)
       : body_(std::move(body)), cache_(std::make_shared<internal::FunctionCache>(max_traces)) {}
 
+  // If the call fails, every tensor and status in the result carries the error.
   Result operator()(const std::decay_t<Arguments>&... arguments) const {
     const auto trace = [&](const std::vector<Tensor>& stand_ins) {
       return TraceBody(ArgumentCopies(arguments...), stand_ins);

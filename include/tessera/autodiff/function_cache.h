@@ -1,4 +1,4 @@
-// This path was released, so it stays. It has nothing for apps: see function.h.
+// Kept so that code which includes this path still compiles. Apps should use function.h.
 #pragma once
 
 #include "tessera/internal/function_cache.h"

@@ -10,8 +10,9 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// Records this thread's ops on watched tensors and trainable variables, to differentiate them.
-// It holds their inputs and results. Tapes nest: an outer one records an inner one's gradients.
+// Records this thread's ops on watched tensors and trainable variables, to differentiate them. The
+// tape keeps the inputs and results of those ops alive. Tapes nest: an outer tape records the ops
+// that compute an inner tape's gradients. Use and destroy a tape on the thread that made it.
 class GradientTape {
  public:
   // What to differentiate with respect to.
@@ -37,14 +38,16 @@ class GradientTape {
   GradientTape(const GradientTape&) = delete;
   GradientTape& operator=(const GradientTape&) = delete;
 
-  // From now on. Only floating tensors have gradients.
+  // Records the ops that use `source` from now on. Only floating tensors have gradients.
   void Watch(const Source& source);
   // Ends the recording, and keeps what has been recorded.
   void Stop();
 
-  // The gradient of the sum of `target` times `upstream` (by default, ones), on each source's
-  // device. It is null where nothing flows, and failed if the target is.
-  // Every member of a recorded collective must take a gradient, because that is collective too.
+  // Returns the gradient of Sum(target * upstream) for each source, on that source's device.
+  // `upstream` defaults to ones. A gradient is null if the target does not depend on the source,
+  // and is a failed tensor if the target has failed.
+  // The gradient of a collective is itself a collective, so every member of a recorded collective
+  // must take a gradient.
   std::vector<Tensor> Gradient(const Tensor& target, const std::vector<Source>& sources,
                                const Tensor& upstream = {});
   template <typename T>
@@ -52,8 +55,8 @@ class GradientTape {
   Tensor Gradient(const Tensor& target, const T& source, const Tensor& upstream = {}) {
     return Gradient(target, std::vector<Source>{source}, upstream)[0];
   }
-  // The same, but each gradient goes to `ready`, with its source's position, as soon as the
-  // backward pass has finished it.
+  // Like Gradient, but calls `ready` with each source's position and gradient as soon as the
+  // backward pass has finished that gradient.
   void ForEachGradient(const Tensor& target, const std::vector<Source>& sources,
                        absl::FunctionRef<void(size_t, Tensor)> ready, const Tensor& upstream = {});
 

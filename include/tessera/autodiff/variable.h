@@ -15,7 +15,7 @@ namespace tessera {
 // Every method is thread-safe, and none waits for the device.
 class Variable {
  public:
-  // Tapes watch a trainable variable without being told to.
+  // Tapes watch a trainable variable automatically.
   explicit Variable(Tensor initial, bool trainable = true);
 
   DType dtype() const;
@@ -27,14 +27,15 @@ class Variable {
   Tensor Read() const;
   operator Tensor() const { return Read(); }
 
-  // A value must have the variable's dtype and shape; a change may also broadcast to it. An
-  // update that fails, now, in a kernel or once its peers have joined, leaves the variable as it
-  // was.
+  // `value` must have the variable's dtype and shape. `change` may also broadcast to that shape. A
+  // failed update leaves the variable unchanged, whether it fails during the call, later in a
+  // kernel, or once a collective's peers have joined.
   absl::Status Assign(const Tensor& value) const;
   absl::Status AssignAdd(Operand change) const;
   absl::Status AssignSub(Operand change) const;
-  // Writes `value`, of the variable's rank, at `begin`: a vector of integers, which is read on the
-  // device. Unless a snapshot is still held, the rest of the variable is not touched.
+  // Writes `value`, which has the variable's rank, starting at `begin`. `begin` is a vector of
+  // integers and is read on the device. The write is in place, and does not touch the rest of the
+  // variable, unless a snapshot is still held.
   absl::Status AssignSlice(const Tensor& begin, const Tensor& value) const;
 
  private:

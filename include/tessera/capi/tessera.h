@@ -1,9 +1,10 @@
 // tessera's C ABI, in C11. The C++ headers describe the behaviour; docs/embedding.md has the rules.
 //
-// A function that can fail returns null, or a status that the caller frees. It sets its outputs
-// only on success. Each handle is freed by its own function, which accepts null, and in any order.
-// A `device` is a name or a label. A struct's first field is its sizeof; zero the rest, and set
-// what you need.
+// A function that can fail returns null on success, or else a status that the caller frees. It sets
+// its outputs only on success. The caller owns every handle that it gets, and frees it with that
+// type's own function, which accepts null. Handles may be freed in any order. A `device` is a name
+// or a label. In a struct, set the first field to the struct's sizeof, zero the other fields, and
+// then set those that you need.
 #ifndef TESSERA_CAPI_TESSERA_H_
 #define TESSERA_CAPI_TESSERA_H_
 
@@ -15,7 +16,7 @@
 extern "C" {
 #endif
 
-// It rises when functions or fields are added. None is ever changed or removed.
+// The version rises when functions or fields are added. Existing ones never change or disappear.
 #define TESSERA_ABI_VERSION 2
 uint32_t tessera_abi_version(void);
 const char* tessera_version(void);
@@ -25,7 +26,7 @@ typedef struct tessera_status tessera_status;
 int32_t tessera_status_code(const tessera_status* status);
 const char* tessera_status_message(const tessera_status* status);
 void tessera_status_free(tessera_status* status);
-// For text that a function has returned through a char**.
+// Frees text that a function has returned through a char**.
 void tessera_text_free(char* text);
 
 // Contexts and devices
@@ -35,8 +36,8 @@ typedef struct tessera_context_options {
   size_t size;
   const char* config;         // JSON or text proto.
   const char* emulated_gpus;  // Such as "2x16GiB", in place of the real ones.
-  int64_t max_delay_us;       // Of each task on an emulated GPU,
-  uint64_t seed;              // and the seed of those delays.
+  int64_t max_delay_us;       // The longest delay of each task on an emulated GPU.
+  uint64_t seed;              // The seed of those delays.
 } tessera_context_options;
 
 // `options` may be null.
@@ -44,14 +45,14 @@ tessera_status* tessera_context_create(const tessera_context_options* options,
                                        tessera_context** context);
 void tessera_context_free(tessera_context* context);
 tessera_status* tessera_reconfigure(tessera_context* context, const char* config);
-// A null `device` means all.
+// As Context::Sync, which blocks, and Context::Trim. A null `device` means all devices.
 tessera_status* tessera_sync(tessera_context* context, const char* device);
 tessera_status* tessera_trim(tessera_context* context, const char* device);
 
 // The physical devices, as `tessera devices --json` prints them.
 tessera_status* tessera_describe_machine(tessera_context* context, char** json);
 
-// Its strings live as long as the context.
+// The context owns the strings, which stay valid until it is freed.
 typedef struct tessera_device_info {
   size_t size;
   const char* name;
@@ -62,7 +63,7 @@ typedef struct tessera_device_info {
   int32_t emulated;
 } tessera_device_info;
 
-// Logical devices of a `type` such as "GPU", or of all if that is null.
+// Count and describe the logical devices of a `type` such as "GPU". A null `type` means all types.
 tessera_status* tessera_device_count(tessera_context* context, const char* type, size_t* count);
 tessera_status* tessera_device_get(tessera_context* context, const char* type, size_t index,
                                    tessera_device_info* info);
@@ -86,7 +87,7 @@ enum {
 };
 
 typedef struct tessera_tensor tessera_tensor;
-// Its pointers live as long as the handle.
+// The tensor's handle owns `dims` and `device`, which stay valid until it is freed.
 typedef struct tessera_tensor_info {
   size_t size;
   int32_t dtype;
@@ -102,7 +103,7 @@ tessera_status* tessera_tensor_create(tessera_context* context, const char* devi
                                       size_t bytes, tessera_tensor** tensor);
 void tessera_tensor_free(tessera_tensor* tensor);
 tessera_status* tessera_tensor_get_info(const tessera_tensor* tensor, tessera_tensor_info* info);
-// Waits, and copies to the host.
+// Waits for the tensor's value, and copies it to the host.
 tessera_status* tessera_tensor_read(const tessera_tensor* tensor, void* values, size_t bytes);
 tessera_status* tessera_tensor_wait(const tessera_tensor* tensor);
 tessera_status* tessera_tensor_to(const tessera_tensor* tensor, const char* device,
@@ -136,14 +137,14 @@ typedef struct tessera_onnx_options {
   const char* device;  // Null for the first GPU, or else the first CPU.
   int32_t dtype;       // TESSERA_FLOAT16 or TESSERA_BFLOAT16 converts the model's float32.
 } tessera_onnx_options;
-// What it points to lives as long as the model.
+// The model owns the arrays and strings, which stay valid until it is freed.
 typedef struct tessera_onnx_value_info {
   size_t size;
   const char* name;
   int32_t dtype;
   int32_t rank;                  // -1 if the file declares none.
-  const int64_t* dims;           // -1 for a dynamic axis,
-  const char* const* dim_names;  // and its name, or "".
+  const int64_t* dims;           // -1 for a dynamic axis.
+  const char* const* dim_names;  // The name of each dynamic axis, or "".
 } tessera_onnx_value_info;
 
 // `options` may be null.
@@ -156,7 +157,7 @@ tessera_status* tessera_onnx_get_input(const tessera_onnx_model* model, size_t i
                                        tessera_onnx_value_info* info);
 tessera_status* tessera_onnx_get_output(const tessera_onnx_model* model, size_t index,
                                         tessera_onnx_value_info* info);
-// Both arrays are in the model's order. It returns without waiting.
+// Both arrays are in the model's order. The call does not wait for the results.
 tessera_status* tessera_onnx_run(const tessera_onnx_model* model, tessera_tensor* const* inputs,
                                  size_t input_count, tessera_tensor** outputs, size_t output_count);
 
@@ -179,18 +180,19 @@ typedef struct tessera_collective_options {
   int32_t group_key;
   int32_t instance_key;
   int32_t merge_op;
-  int32_t divide;      // By the group size.
-  int32_t is_source;   // Of a broadcast.
+  int32_t divide;      // If not 0, the result is divided by the group size.
+  int32_t is_source;   // If not 0, this member is the source of a broadcast.
   int32_t timeout_ms;  // 0 for two minutes.
 } tessera_collective_options;
 
-// The member is the input's device, which is all that a barrier takes from it. It returns at once.
+// The calling member is the device of `input`. A barrier ignores the input's value. The call
+// returns at once, without waiting for the other members.
 tessera_status* tessera_collective(tessera_context* context, const tessera_tensor* input,
                                    const tessera_collective_options* options,
                                    tessera_tensor** output);
 tessera_status* tessera_abort_group(tessera_context* context, int32_t group_key,
                                     const char* reason);
-// Waits for the other processes that the launcher has started. Then collectives span them.
+// Waits for the other processes that the launcher has started. From then on, collectives span them.
 tessera_status* tessera_join_job(tessera_context* context, int32_t* rank, int32_t* world_size);
 
 // Other libraries in a slice. A null `cuda_stream` is CUDA's default stream.
@@ -206,7 +208,8 @@ typedef struct tessera_stream tessera_stream;
 // The slice's own stream or, if `extra` is not 0, a new one on the same SMs.
 tessera_status* tessera_stream_lend(tessera_context* context, const char* device, int32_t extra,
                                     tessera_stream** stream);
-// A cudaStream_t and the card's CUDA ordinal; null and -1 if the device is no card.
+// Gives the cudaStream_t and the GPU's CUDA ordinal, or null and -1 if the device is not a real
+// GPU.
 tessera_status* tessera_stream_get(const tessera_stream* stream, void** cuda_stream,
                                    int32_t* cuda_device);
 void tessera_stream_free(tessera_stream* stream);
@@ -219,7 +222,8 @@ tessera_status* tessera_allocate(tessera_allocator* allocator, size_t bytes, voi
                                  void** memory);
 tessera_status* tessera_deallocate(tessera_allocator* allocator, void* memory, void* cuda_stream);
 
-// Those two as callbacks, which work while the allocator lives. `allocate` gives null on an error.
+// tessera_allocate and tessera_deallocate as callbacks, which are valid until the allocator is
+// freed. `allocate` returns null on an error.
 typedef struct tessera_allocator_callbacks {
   size_t size;
   void* self;
@@ -229,19 +233,20 @@ typedef struct tessera_allocator_callbacks {
 tessera_status* tessera_allocator_get_callbacks(tessera_allocator* allocator,
                                                 tessera_allocator_callbacks* callbacks);
 
-// The names of two functions in this library, for torch.cuda.memory.CUDAPluggableAllocator. They
-// serve this allocator until the process ends. A process has 32 such pairs.
+// Gives the names of two functions in this library, for torch.cuda.memory.CUDAPluggableAllocator.
+// They stay bound to this allocator until the process ends. A process has 32 pairs of them.
 tessera_status* tessera_allocator_for_torch(tessera_allocator* allocator, const char** allocate,
                                             const char** deallocate);
 
-// No copy is made. `release(owner)`, unless null, is called when tessera is done with `data`.
+// Wraps `data` as a tensor, without a copy. `release(owner)`, unless null, is called when tessera
+// is done with `data`.
 tessera_status* tessera_tensor_wrap(tessera_context* context, const char* device, int32_t dtype,
                                     const int64_t* dims, size_t rank, void* data,
                                     void (*release)(void*), void* owner, void* cuda_stream,
                                     tessera_tensor** tensor);
 
 struct DLManagedTensorVersioned;
-// It takes ownership only on success.
+// Takes ownership of `dlpack` on success. On failure the caller still owns it.
 tessera_status* tessera_tensor_from_dlpack(tessera_context* context, const char* device,
                                            struct DLManagedTensorVersioned* dlpack,
                                            void* cuda_stream, tessera_tensor** tensor);
@@ -273,7 +278,7 @@ tessera_status* tessera_fault_times_fired(const tessera_fault* fault, int64_t* t
 void tessera_fault_free(tessera_fault* fault);
 
 typedef struct tessera_profiler tessera_profiler;
-// It records until it is freed. With a `max_events` of 0, there are only NVTX ranges.
+// The profiler records until it is freed. With a `max_events` of 0, there are only NVTX ranges.
 tessera_status* tessera_profiler_start(tessera_context* context, int64_t max_events,
                                        tessera_profiler** profiler);
 tessera_status* tessera_profiler_save(const tessera_profiler* profiler, const char* path);

@@ -1,8 +1,9 @@
 // Collectives. docs/collectives.md has the rules.
 //
-// Each member calls the same function on its own device, and at once gets a pending tensor, so
-// one thread can issue every member. A device's nth call with a pair of keys meets its peers' nth.
-// Ranks follow the devices' numbers. If anything goes wrong, every member's result fails.
+// Each member calls the same function on its own device and gets a pending tensor without blocking,
+// so one thread can issue the calls of all members. A device's nth call with a given group key and
+// instance key is matched with the nth such call of each peer. Ranks are assigned in the order of
+// the devices' numbers. If anything goes wrong, every member's result fails.
 #pragma once
 
 #include <chrono>
@@ -28,7 +29,7 @@ struct CollectiveOptions {
   // A group key keeps its size and its members until a collective under it fails.
   int group_key = 0;
   int instance_key = 0;
-  // "auto", "ring" or "nccl". Only advice: where the members are decides the transport.
+  // "auto", "ring" or "nccl". This is only a hint: the members' locations decide the transport.
   std::string communication_hint{};
   // How long this member waits for the others.
   std::chrono::milliseconds timeout = kDefaultCollectiveTimeout;
@@ -47,7 +48,7 @@ struct AllReduceOptions {
 
 // Merges in rank order, so every member gets the same bits on every run.
 Tensor AllReduce(const Tensor& input, const AllReduceOptions& options);
-// Several tensors in one collective.
+// Reduces several tensors in one collective.
 std::vector<Tensor> AllReduce(absl::Span<const Tensor> inputs, const AllReduceOptions& options);
 // Like AllReduce, but rank r gets only the rth equal part along the first axis.
 Tensor ReduceScatter(const Tensor& input, const AllReduceOptions& options);
@@ -55,21 +56,22 @@ Tensor ReduceScatter(const Tensor& input, const AllReduceOptions& options);
 Tensor AllGather(const Tensor& input, const CollectiveOptions& options);
 // Rank r gets the rth equal part of each input, joined along the first axis.
 Tensor AllToAll(const Tensor& input, const CollectiveOptions& options);
-// The input of the one member that is the source. The others' inputs give only dtype and shape.
+// Gives every member the input of the one member that sets `is_source`. The other members' inputs
+// supply only the dtype and the shape.
 Tensor Broadcast(const Tensor& input, bool is_source, const CollectiveOptions& options);
-// An empty tensor that is ready once every member has arrived. It needs a DeviceScope.
+// Returns an empty tensor that becomes ready once every member has arrived. Needs a DeviceScope.
 Tensor Barrier(const CollectiveOptions& options);
 
 struct JoinOptions {
   // How long to wait for the other ranks.
   std::chrono::milliseconds timeout = kDefaultCollectiveTimeout;
-  // A rank that has sent nothing for this long counts as lost. A killed one is noticed at once.
+  // A rank that has sent nothing for this long counts as lost. A killed rank is noticed at once.
   std::chrono::milliseconds silence = std::chrono::seconds(15);
 };
 
-// Waits for every rank of a job. From then on, keys mean the same in all of their contexts, ranks
-// follow the order of the processes and then of the devices, and Group::World spans them.
-// Call it once, before the context's first collective.
+// Blocks until every rank of the job has called it. From then on, a key names the same group in all
+// of the job's contexts, ranks are ordered by process and then by device, and Group::World spans
+// the processes. Call it once, before the context's first collective.
 absl::Status JoinJob(Context& context, const Cluster& cluster, const JoinOptions& options = {});
 
 // Fails this context's waiting members of a group, and their peers.

@@ -12,8 +12,9 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// A fixed set of devices whose collectives need no keys: each member's nth call meets the others'
-// nth. The member that calls is the device on which the op is placed. Copies are the same group.
+// A fixed set of devices whose collectives need no keys: each member's nth call is matched with the
+// other members' nth calls. The calling member is the device on which the op is placed. Copies
+// refer to the same group.
 class Group {
  public:
   // `devices` are names or labels of one type, in rank order.
@@ -21,8 +22,9 @@ class Group {
       Context& context, const std::vector<std::string>& devices,
       std::chrono::milliseconds timeout = kDefaultCollectiveTimeout);
 
-  // The same, with the devices that every other rank of the context's job names in its own call.
-  // All ranks name equally many, and make their world groups in the same order. It waits for them.
+  // Like Create, but the group also contains the devices that the other processes of the context's
+  // job pass to their own World calls. All processes must name the same number of devices, and
+  // create their world groups in the same order. Blocks until all have called it.
   static absl::StatusOr<Group> World(Context& context, const std::vector<std::string>& devices,
                                      std::chrono::milliseconds timeout = kDefaultCollectiveTimeout);
 
@@ -34,7 +36,7 @@ class Group {
   // "in-process", "nccl" or "ucc".
   std::string_view transport() const;
 
-  // As the functions of the same names.
+  // These behave like the functions of the same names in collective.h.
   Tensor AllReduce(const Tensor& input, MergeOp merge = MergeOp::kAdd,
                    FinalOp final = FinalOp::kId) const;
   std::vector<Tensor> AllReduce(absl::Span<const Tensor> inputs, MergeOp merge = MergeOp::kAdd,

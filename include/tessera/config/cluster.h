@@ -1,4 +1,4 @@
-// Where this process stands in a job, as its launcher's variables say.
+// This process's place in a multi-process job, as its launcher's environment variables describe it.
 #pragma once
 
 #include <map>
@@ -22,20 +22,22 @@ struct Cluster {
   int world_size = 1;
   std::string main_address = "127.0.0.1";
   std::optional<int> main_port{};
-  // Where rank 0 holds the rendezvous. It listens beyond loopback only if the job spans hosts.
+  // The port on which rank 0 accepts the other ranks. Rank 0 listens beyond loopback only if the
+  // job spans hosts.
   std::optional<int> rendezvous_port{};
   bool spans_hosts = false;
-  // If not empty, only its holders may join.
+  // If not empty, only processes that have the same token may join.
   std::string token{};
   // The variables that were read, without the token's value.
   Environment evidence{};
-  // What tells this job from others. Only processes that have the same may join.
+  // Distinguishes this job from others. Only processes with the same id may join.
   std::string job_id{};
-  // If the variables show peers that this process will not meet: why, and what to do about it.
+  // Set if the variables describe peers that this process will not join. Says why, and what to do.
   std::string warning{};
 };
 
-// `launcher` chooses one by hand. By default TESSERA_LAUNCHER does, or else the variables decide.
+// `launcher` selects a launcher explicitly. If it is empty, TESSERA_LAUNCHER does so, or else the
+// launcher is detected from the variables.
 absl::StatusOr<Cluster> DetectCluster(std::string_view launcher = "");
 absl::StatusOr<Cluster> DetectCluster(const Environment& environment, const std::string& hostname,
                                       std::string_view launcher = "");

@@ -25,9 +25,10 @@ struct VirtualDevice {
   std::optional<MemorySize> memory_limit{};
   // GPUs: memory held from initialization on. By default the whole limit.
   std::optional<MemorySize> memory_reserve{};
-  // GPUs: SMs for this slice alone. By default it shares those that the others leave.
+  // GPUs: SMs for this slice alone. By default the slice shares the SMs that no other slice owns.
   std::optional<int> sm_count{};
-  // CPUs: cores for this slice alone. By default it shares those that the others leave.
+  // CPUs: cores for this slice alone. By default the slice shares the cores that no other slice
+  // owns.
   std::vector<int> cores{};
   // GPUs: stream priority; lower is more urgent.
   std::optional<int> priority{};
@@ -47,7 +48,7 @@ struct DeviceConfig {
   // Among devices of one type, a lower order is numbered first.
   std::optional<int> order{};
   std::vector<VirtualDevice> virtual_devices{};
-  // Where this was written, for error messages.
+  // Where this entry was written, for error messages.
   std::string origin{};
 };
 
@@ -56,8 +57,8 @@ struct Plugin {
   bool operator==(const Plugin&) const = default;
 
   std::string type{};  // In capitals: "XLA_GPU" or "TPU".
-  std::string path{};  // Of its shared library.
-  // A value that reads as "true", "false" or a number is passed on as one.
+  std::string path{};  // The plug-in's shared library.
+  // A value that parses as "true", "false" or a number reaches the plug-in as a bool or a number.
   std::map<std::string, std::string> options{};
 };
 
@@ -83,10 +84,12 @@ struct Config {
   // Threads for one CPU op, and for deferred CPU ops side by side. 0 picks a default.
   int intra_op_threads = 0;
   int inter_op_threads = 0;
-  // Enters the slices in the machine's registry. Then no other process that does so is granted
-  // their SMs, cores or reserves, `tessera stats` shows them, and `tessera resize` can change them.
+  // Records the slices in the machine's registry. Other processes that use the registry are then
+  // not granted the slices' SMs, cores or reserves. `tessera stats` shows registered slices, and
+  // `tessera resize` can change them.
   bool machine_wide = false;
-  // Configuring a context loads these. That starts their threads, which a fork does not keep.
+  // Plug-ins are loaded when a context is configured. Loading starts their threads, which do not
+  // survive a fork.
   std::vector<Plugin> plugins{};
 };
 

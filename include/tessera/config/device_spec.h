@@ -17,7 +17,7 @@ struct DeviceSpec {
   static absl::StatusOr<DeviceSpec> Parse(std::string_view name,
                                           absl::Span<const std::string> other_types = {});
 
-  // This spec with the fields that `inner` sets replaced.
+  // Returns a copy of this spec in which the fields that `inner` sets are overridden.
   DeviceSpec MergedWith(const DeviceSpec& inner) const;
   std::string ToString() const;
 

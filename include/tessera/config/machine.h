@@ -12,7 +12,7 @@
 namespace tessera {
 
 struct PhysicalDevice {
-  // So that a device can stand wherever its name is asked for.
+  // Lets a PhysicalDevice be passed wherever a device name is expected.
   operator std::string_view() const { return name; }
   bool operator==(const PhysicalDevice&) const = default;
 
@@ -27,19 +27,21 @@ struct PhysicalDevice {
   // Memory is taken from the device in pages of this size.
   int64_t page_bytes = int64_t{2} << 20;
 
-  // A real card's SM figures are 0 until its driver has started. It splits into `sm_groups` groups
-  // of `sm_granularity` SMs, and a remainder. `sm_groups` is 0 if it cannot be partitioned.
+  // A real GPU's SM fields are 0 until its driver has started. The GPU splits into `sm_groups`
+  // groups of `sm_granularity` SMs, plus a remainder. `sm_groups` is 0 if the GPU cannot be
+  // partitioned.
   int sm_count = 0;
   int sm_granularity = 0;
   int sm_groups = 0;
 
-  // CPUs: the cores that this process may use, sorted, and the threads that its CPU quota pays for.
+  // CPUs: the cores that this process may use, sorted, and the number of threads that its CPU quota
+  // allows.
   std::vector<int> cores{};
   int threads = 0;
 
   bool emulated = false;
   bool splittable = true;
-  // A PJRT plug-in runs it, and manages its memory.
+  // A PJRT plug-in runs this device and manages its memory.
   bool from_plugin = false;
 };
 

@@ -16,7 +16,7 @@ namespace tessera {
 
 // A device that ops run on: a whole physical device, or one slice of it.
 struct LogicalDevice {
-  // So that a device can stand wherever its name is asked for.
+  // Lets a LogicalDevice be passed wherever a device name is expected.
   operator std::string_view() const { return name; }
   bool operator==(const LogicalDevice&) const = default;
 
@@ -26,29 +26,30 @@ struct LogicalDevice {
   std::string label{};
   std::string physical_device{};
 
-  // Absent if only the physical device bounds it.
+  // Absent if the physical device's size is the only limit.
   std::optional<int64_t> memory_limit_bytes{};
   int64_t memory_reserve_bytes = 0;
-  // The reserve shrinks to what is free at initialization, less a margin.
+  // If true, the reserve is reduced to the memory that is free at initialization, less a margin.
   bool reserves_free_memory = false;
 
   // 0 if the slice shares its SMs.
   int sm_count_asked = 0;
-  // The SMs that it runs on; 0 if unknown.
+  // The number of SMs that the device runs on; 0 if unknown.
   int sm_count = 0;
   int priority = 0;
 
-  // CPUs: where its threads run, whether they are bound there, and how many serve one op.
+  // CPUs: the cores that the device's threads run on, whether the threads are pinned to them, and
+  // how many threads serve one op.
   std::vector<int> cores{};
   bool pinned = false;
   int threads = 0;
 
   bool emulated = false;
-  // CPUs: the config gave it its cores, and it shares them with no other.
+  // CPUs: the config assigned `cores` to this device, and no other device shares them.
   bool owns_cores = false;
 };
 
-// What no logical device holds for itself on one visible physical device.
+// The memory and SMs of one visible physical device that no logical device holds for itself.
 struct Unclaimed {
   std::string physical_device{};
   int64_t memory_bytes = 0;

@@ -47,7 +47,7 @@ struct TfConfig {
   int num_virtual_devices_per_gpu = 0;
 };
 
-// The config that means on `machine` what `tf` means to TensorFlow.
+// Translates `tf` into the config that has the same effect on `machine` as `tf` has in TensorFlow.
 absl::StatusOr<Config> ImportTfConfig(const TfConfig& tf, const Machine& machine);
 
 struct TfExport {

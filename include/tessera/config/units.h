@@ -31,7 +31,7 @@ class MemorySize {
   static absl::StatusOr<MemorySize> Parse(std::string_view text);
 
   bool is_percent() const { return percent_ != 0; }
-  // The bytes that this means on a device of `total` bytes.
+  // Resolves this size to bytes, for a device of `total` bytes.
   int64_t BytesOf(int64_t total) const;
   // Exact: Parse gives the same value back.
   std::string ToString() const;
@@ -43,7 +43,7 @@ class MemorySize {
   double percent_ = 0;
 };
 
-// For people: "1.5 GiB". Rounds down, so that a size said to fit does fit.
+// Formats a size for display: "1.5 GiB". Rounds down, so that a size said to fit does fit.
 std::string FormatBytes(int64_t bytes);
 
 }  // namespace tessera

@@ -20,7 +20,7 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// Figures by name. One that is unavailable is absent.
+// Statistics by name. A statistic that is unavailable has no entry.
 using DeviceStats = std::map<std::string, double>;
 
 // What a logical device runs on. An app gets one from MakeHostBackend.
@@ -41,13 +41,14 @@ class Platform {
 
   // The type in device names, in capitals: "TPU".
   virtual std::string type() const = 0;
-  // The devices present, or why there are none. The context fills in name, type and index.
-  // Without `start_driver`, it must leave fork() safe.
+  // The devices present, or why there are none. The context fills in name, type and index. If
+  // `start_driver` is false, the call must leave fork() safe.
   virtual absl::StatusOr<std::vector<PhysicalDevice>> Enumerate(bool start_driver) = 0;
   virtual absl::StatusOr<Backend> Open(const PhysicalDevice& physical,
                                        const LogicalDevice& logical) = 0;
 
-  // For tessera's own: divides the device's compute among one context's slices, all or nothing.
+  // For tessera's own platforms: divides the device's compute among one context's slices. A failed
+  // call changes nothing.
   virtual absl::Status AssignCompute(const PhysicalDevice& /*physical*/,
                                      const internal::ComputeShares& /*shares*/) {
     return absl::OkStatus();
@@ -56,7 +57,7 @@ class Platform {
   virtual std::vector<DeviceProcess> Processes(const PhysicalDevice& /*physical*/) { return {}; }
 };
 
-// Host memory and the CPU's kernels behind an asynchronous stream.
+// Returns a back end that uses host memory, and runs the CPU's kernels on an asynchronous stream.
 Backend MakeHostBackend(const PhysicalDevice& physical);
 
 struct EmulatedGpus {
@@ -66,7 +67,8 @@ struct EmulatedGpus {
   uint64_t seed = 0;
 };
 
-// A "GPU" platform that needs no GPU. Contexts that are given the same one share its cards.
+// A "GPU" platform that needs no GPU. Contexts that are given the same platform share its emulated
+// GPUs.
 std::shared_ptr<Platform> MakeEmulatedPlatform(EmulatedGpus gpus);
 
 }  // namespace tessera

@@ -18,13 +18,13 @@ struct Fault {
   };
 
   Site site = kAllocation;
-  std::string device{};  // By default any, the CPU too.
-  // It lets `skip` pass, and fails the next `count`.
+  std::string device{};  // By default any device, including the CPU.
+  // The first `skip` matching operations succeed, and the next `count` fail.
   int64_t skip = 0;
   int64_t count = 1;
 };
 
-// Makes a fault happen for as long as it lives. It works on any context, and initializes it.
+// Injects a fault until this object is destroyed. Start accepts any context, and initializes it.
 class FaultInjection {
  public:
   static absl::StatusOr<std::unique_ptr<FaultInjection>> Start(Context& context,

@@ -13,20 +13,21 @@ namespace tessera {
 class Context;
 
 struct ProfilerOptions {
-  // Later ones are dropped, and the trace says how many. With 0, there are only the NVTX ranges.
+  // Events beyond this number are dropped, and the trace says how many. With 0, only the NVTX
+  // ranges are emitted.
   int64_t max_events = 1'000'000;
 };
 
-// Records a context's ops, copies, collective waits and memory for as long as it lives, and marks
-// ops and copies with NVTX ranges. A GPU's times are those at which the GPU did the work.
+// Records a context's ops, copies, collective waits and memory until the Profiler is destroyed, and
+// marks ops and copies with NVTX ranges. A GPU's times are those at which the GPU did the work.
 class Profiler {
  public:
-  // Waits for the work queued so far, to set the devices' clocks.
+  // Waits for the work queued so far, to align the devices' clocks with the host's.
   static absl::StatusOr<std::unique_ptr<Profiler>> Start(Context& context,
                                                          const ProfilerOptions& options = {});
   ~Profiler();
 
-  // Writes all that it has as a Chrome trace, which Perfetto opens. It waits for that work.
+  // Writes the events so far as a Chrome trace, which Perfetto opens. Waits for the recorded work.
   absl::Status Save(const std::string& path) const;
 
  private:

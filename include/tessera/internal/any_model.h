@@ -19,6 +19,7 @@ class AnyModel : public Module {
   virtual ~AnyModel() = default;
   virtual Optimizer MakeOptimizer() const = 0;
 
+  // See BatchTensorVisitor for `plain`.
   virtual void VisitTensors(std::any& batch, absl::FunctionRef<void(Tensor&)> visit,
                             std::optional<std::string>* plain = nullptr) const = 0;
   virtual std::any TransferAny(std::any batch, std::string_view device) const = 0;

@@ -9,8 +9,9 @@
 
 namespace tessera::internal {
 
-// Calls a function on each tensor that is not null. Given `plain`, it also collects the bytes of
-// the other values there, and resets it if one has none to give.
+// Calls `on_tensor` for each tensor that is not null. If `plain` is given, the bytes of all other
+// values are appended to it, for use in a trace's signature. `*plain` becomes nullopt if some value
+// is neither a number nor an enum.
 template <typename OnTensor>
 struct BatchTensorVisitor {
   template <Is<Tensor> T>
@@ -19,7 +20,7 @@ struct BatchTensorVisitor {
     if (!tensor.is_null()) on_tensor(tensor);
     Leaf(tensor.is_null());
   }
-  // What a view refers to is not the batch's to change.
+  // A view's elements do not belong to the batch, so they are not visited.
   template <View T>
   void Take(T& view) const {
     Leaf(view);
@@ -47,11 +48,11 @@ void ForEachTensorIn(Batch& batch, const OnTensor& on_tensor,
 }
 
 template <typename T>
-concept MovesItself =
+concept HasToMethod =
     !std::is_const_v<T> && requires(T value, const std::string device) { value.To(device); };
 
 struct DeviceMover {
-  template <MovesItself T>
+  template <HasToMethod T>
   void Take(T& value) const {
     if constexpr (std::is_convertible_v<decltype(value.To(device)), T>) {
       value = value.To(device);
@@ -60,7 +61,7 @@ struct DeviceMover {
     }
   }
   template <View T>
-    requires(!MovesItself<T>)
+    requires(!HasToMethod<T>)
   void Take(T&) const {}
 
   template <typename T>

@@ -1,5 +1,5 @@
-// The sets of dtypes that tessera's own ops take. Unlike the public ones, they grow with the table.
-// Not for apps.
+// The sets of dtypes that tessera's own ops take. Unlike the public sets in dtype.h, these include
+// every type that is added to TESSERA_DTYPE_TABLE. Not for apps.
 #pragma once
 
 #include <iterator>
@@ -13,7 +13,7 @@ enum class DTypeKind { kFloating, kSigned, kUnsigned, kLogical };
 inline constexpr DTypeKind kDTypeKinds[] = {TESSERA_DTYPE_TABLE(TESSERA_DTYPE_KIND)};
 inline constexpr int kKnownDTypeCount = std::size(kDTypeKinds);
 
-// False for a number that was cast to DType and names none.
+// False for an integer that was cast to DType but matches no enumerator.
 constexpr bool IsKnown(DType dtype) { return static_cast<int>(dtype) < kKnownDTypeCount; }
 
 constexpr DTypeSet DTypesOfKind(DTypeKind kind) {

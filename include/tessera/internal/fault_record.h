@@ -11,10 +11,10 @@ struct OpDef;
 
 namespace tessera::internal {
 
-// Kernels write it, and the host reads it once they have finished. It starts as zeros.
+// Kernels write the record, and the host reads it once they have finished. It starts zeroed.
 struct FaultRecord {
   int64_t failed;
-  const OpDef* op;  // Null if the failure is an input's, which has a record of its own.
+  const OpDef* op;  // Null if the failure came from an input, which has its own record.
   int64_t value;
   int64_t bound;
   absl::Status* status;  // What a host kernel returned, if anything. The reader deletes it.

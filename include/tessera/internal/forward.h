@@ -25,7 +25,7 @@ struct TensorImpl;
 class Timeline;
 class VariableState;
 
-// Count a Tensor's references.
+// Increment and decrement a tensor's reference count.
 [[gnu::visibility("default")]] void Retain(TensorImpl* impl);
 [[gnu::visibility("default")]] void Release(TensorImpl* impl);
 

@@ -13,20 +13,20 @@
 #pragma GCC visibility push(default)
 namespace tessera::internal {
 
-// A call's arguments, taken apart.
+// A call's nested arguments, flattened by kind.
 struct FlatArguments {
   std::vector<Tensor> tensors;
   std::vector<Variable> variables;
-  std::string values;  // The bytes of all else.
+  std::string values;  // The bytes of every other argument.
 };
 
-// A result, taken apart.
+// A nested result, split into its tensors and everything else.
 struct FlatResult {
   std::vector<Tensor> tensors;
   std::any structure;  // The result, with null tensors in their places.
-  // From the body: why its trace cannot stand for it, if it cannot.
+  // Set by tracing the body, if a replay could not reproduce what the body did.
   absl::Status refusal;
-  // From a call that failed: the tensor that stands for all of `tensors`.
+  // Set if the call failed. This failed tensor then replaces every tensor of the result.
   Tensor failed;
 };
 

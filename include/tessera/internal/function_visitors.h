@@ -39,12 +39,12 @@ FlatArguments Flatten(const Values&... values) {
 // Whether both hold the very same tensors and variables, and equal values.
 [[gnu::visibility("default")]] bool AreIdentical(const FlatArguments& a, const FlatArguments& b);
 
-// Puts a trace's stand-ins into a copy of the arguments.
+// Replaces the tensors in a copy of the arguments with the trace's symbolic tensors.
 class ArgumentBinder {
  public:
   explicit ArgumentBinder(const std::vector<Tensor>& tensors) : next_(tensors.begin()) {}
 
-  // A span is pointed at a copy of its elements, so that the caller's stay as they are.
+  // A span is redirected to a copy of its elements, so that the caller's elements do not change.
   template <View T>
   void Take(T& view) {
     using Element = std::ranges::range_value_t<T>;
@@ -96,8 +96,9 @@ struct AnyBaseOf {
   operator Base() const;
 };
 
-// Boost.PFR cannot list the fields of a struct that has a base or a C array. Only an aggregate with
-// a base can start with one, and parentheses, unlike braces, cannot fill an array.
+// Boost.PFR cannot list the fields of a struct that has a base class or a C array. The first test
+// detects a base class: only then can the first initializer convert to a base of T. The second
+// detects an array, which initialization with parentheses, unlike braces, cannot fill.
 template <typename T>
 constexpr bool HasListableFields() {
   if constexpr (requires { T(AnyBaseOf<T>()); } && !requires { T(AnyBaseOf<void>()); }) {
@@ -109,7 +110,8 @@ constexpr bool HasListableFields() {
   }
 }
 
-// A result may be of any type that can be copied. Parts such as these are copied as they are.
+// A result may be of any type that can be copied. Parts that match this concept are copied whole,
+// and are not searched for tensors.
 template <typename T>
 concept OpaqueResult =
     std::is_const_v<T> || std::is_trivially_copyable_v<T> || (Struct<T> && !HasListableFields<T>());
@@ -126,8 +128,8 @@ struct ResultFlattener {
   std::vector<Tensor>& tensors;
 };
 
-// Puts a call's tensors into a copy of the traced result. If the call has failed, it fails every
-// tensor and every status in there.
+// Puts a call's tensors into a copy of the traced result. If the call has failed, every tensor and
+// every status in the result gets the error.
 class ResultBinder {
  public:
   explicit ResultBinder(FlatResult& result)

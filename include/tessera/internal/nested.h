@@ -1,5 +1,4 @@
-// The one walk through nested values, which Function, ToDevice, Loader and Model share.
-// Not for apps.
+// The traversal of nested values that Function, ToDevice, Loader and Model share. Not for apps.
 #pragma once
 
 #include <boost/pfr/core.hpp>
@@ -50,9 +49,9 @@ concept View =
 // Visits the parts of `value`, depth first, through containers, optionals, StatusOrs, variants,
 // tuples and structs.
 //
-// A visitor's `Take(part)` overloads get the parts that it handles whole. Its `Leaf(part)` gets all
-// others that have no parts. Sizes, variants' indices and whether a value is present count as
-// leaves, so the leaves also tell the structure.
+// If the visitor has a `Take(part)` overload for a part, that overload handles the whole part.
+// Every other part that cannot be split further goes to `Leaf(part)`. Container sizes, variant
+// indices and whether a value is present are leaves too, so the leaves also describe the structure.
 template <typename T, typename Visitor>
 void WalkNested(T& value, Visitor& visitor) {
   const auto walk = [&](auto&... parts) { (WalkNested(parts, visitor), ...); };

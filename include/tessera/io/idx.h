@@ -7,7 +7,7 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// Reads an IDX file of unsigned bytes, as MNIST comes in, gzipped or not, onto CPU:0.
+// Reads an IDX file of unsigned bytes (MNIST's format), gzipped or not, onto CPU:0.
 absl::StatusOr<Tensor> LoadIdx(Context& context, const std::string& path);
 
 }  // namespace tessera

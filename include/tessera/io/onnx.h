@@ -27,8 +27,8 @@ struct OnnxOptions {
 // An input or an output, as the file declares it.
 struct OnnxValueInfo {
   struct Axis {
-    int64_t size = -1;   // Or -1 if it is dynamic.
-    std::string name{};  // Some dynamic axes have one.
+    int64_t size = -1;   // -1 if the axis is dynamic.
+    std::string name{};  // Set for some dynamic axes.
   };
 
   // "input_ids: int64[batch,?,3]"
@@ -39,13 +39,14 @@ struct OnnxValueInfo {
   std::optional<std::vector<Axis>> shape{};  // Absent if not even the rank is declared.
 };
 
-// A model whose weights are in one slice, and count against it. Copies share them. Every method is
-// thread-safe.
+// A model whose weights are stored in one slice and count against its limit. Copies share the
+// weights. Every method is thread-safe.
 class OnnxModel {
  public:
   using Tensors = std::map<std::string, Tensor>;
 
-  // A model that needs what tessera lacks is UNIMPLEMENTED, with a list of all that is missing.
+  // Fails with UNIMPLEMENTED, and lists all that is missing, if the model needs something that
+  // tessera does not support.
   static absl::StatusOr<OnnxModel> Load(Context& context, const std::string& path,
                                         const OnnxOptions& options = {});
 
@@ -53,8 +54,9 @@ class OnnxModel {
   const std::vector<OnnxValueInfo>& outputs() const;
   std::string_view device() const;
 
-  // Gives every output, on the model's device. As an op does, it returns without waiting, and a
-  // failure is in the outputs. An input that is on that device already is not copied.
+  // Runs the model and returns every output, on the model's device. Like an op, the call does not
+  // wait for the results, and reports an error as failed output tensors. An input that is already
+  // on the model's device is not copied.
   Tensors operator()(const Tensors& inputs) const;
 
  private:

@@ -12,7 +12,7 @@ Tensor StridedSlice(const Tensor& x, const Ints& begin, const Ints& end, const I
 Tensor Reverse(const Tensor& x, const Ints& axes);
 Tensor Tile(const Tensor& x, const Ints& multiples);
 
-// What stands beside the elements a b c.
+// How the elements a b c are padded, with two elements on each side.
 enum class PadMode {
   kConstant,   // 0 0 | a b c | 0 0
   kReflect,    // c b | a b c | b a
@@ -27,24 +27,25 @@ struct PadOptions {
 // `before` and `after` have a count for each axis.
 Tensor Pad(const Tensor& x, const Ints& before, const Ints& after, const PadOptions& options = {});
 
-// `x` with `update`, of the same rank, written at `begin`. That is a vector of integers, which is
-// read on the device, so a Function need not be traced again when it changes.
+// Returns `x` with `update`, which has the same rank, written at `begin`. `begin` is a vector of
+// integers and is read on the device, so a Function need not be traced again when it changes.
 Tensor UpdateSlice(const Tensor& x, const Tensor& update, const Tensor& begin);
 
 // Each vector along the last axis of `indices` picks an element or a slice. The first `batch_dims`
-// axes of both tensors go in step.
+// axes of both tensors are batch axes: each batch entry of `indices` picks from the same entry of
+// `table`.
 Tensor GatherNd(const Tensor& table, const Tensor& indices, int64_t batch_dims = 0);
 // PyTorch's gather: for axis 0, result[i][j] = table[indices[i][j]][j].
 Tensor GatherElements(const Tensor& table, const Tensor& indices, int64_t axis);
 
-// Updates of one element are applied in their order, on every device.
+// Several updates of the same element are applied in the order given, on every device.
 enum class ScatterMode { kUpdate, kAdd, kMul, kMin, kMax };
 // `table` with `updates` at the places that GatherNd, or GatherElements, would read.
 Tensor TensorScatter(const Tensor& table, const Tensor& indices, const Tensor& updates,
                      ScatterMode mode = ScatterMode::kUpdate);
 Tensor ScatterElements(const Tensor& table, const Tensor& indices, const Tensor& updates,
                        int64_t axis, ScatterMode mode = ScatterMode::kUpdate);
-// Adds `updates` to zeros.
+// Adds `updates` at `indices` to a tensor of zeros of the given shape.
 Tensor ScatterNd(const Tensor& indices, const Tensor& updates, const Shape& shape);
 
 }  // namespace tessera

@@ -50,7 +50,8 @@ struct TopKOptions {
   int64_t axis = -1;
   bool largest = true;
 };
-// In order. Of equal elements the first comes first, and NaN is above every number.
+// The results are sorted. Among equal elements the lowest index comes first, and NaN counts as
+// larger than every number.
 ValuesAndIndices TopK(const Tensor& x, int64_t k, const TopKOptions& options = {});
 
 // NumPy's notation, such as "bij,bjk->bik". The operands are contracted from left to right.

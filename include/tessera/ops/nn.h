@@ -29,7 +29,8 @@ Tensor GeluTanh(const Tensor& x);  // The approximation of Gelu that GPT-2 uses.
 struct ConvOptions {
   Ints strides = {1};
   Ints padding = {0};
-  // TensorFlow's "SAME", in place of `padding`: the result's size is the image's over the stride.
+  // TensorFlow's "SAME", in place of `padding`: the result's size is the image's size divided by
+  // the stride, rounded up.
   bool same_padding = false;
   Ints dilations = {1};
   int64_t groups = 1;
@@ -40,8 +41,9 @@ struct ConvOptions {
 // The filter is [spatial..., in / groups, out], or with `channels_first`,
 // [out, in / groups, spatial...].
 Tensor Conv(const Tensor& x, const Tensor& filter, const ConvOptions& options = {});
-// The gradient of that Conv with respect to its image, so the filter is laid out as for the Conv
-// from the result to `x`. `output_padding` lengthens the result's end.
+// The gradient of Conv with respect to its image. The filter is therefore laid out as for the Conv
+// that maps this op's result to `x`. `output_padding` adds elements at the end of each spatial
+// axis.
 Tensor ConvTranspose(const Tensor& x, const Tensor& filter, const ConvOptions& options = {},
                      const Ints& output_padding = {0});
 
@@ -57,15 +59,16 @@ struct PoolOptions {
   bool channels_first = false;
 };
 Tensor MaxPool(const Tensor& x, const Ints& window, const PoolOptions& options = {});
-// The indices count through the whole of `x`.
+// The indices are positions in the flattened `x`.
 ValuesAndIndices MaxPoolWithArgmax(const Tensor& x, const Ints& window,
                                    const PoolOptions& options = {});
 Tensor AvgPool(const Tensor& x, const Ints& window, const PoolOptions& options = {});
 
 struct ResizeOptions {
   enum class Method { kNearest, kLinear, kCubic };
-  // Where element i of the result lies in the image, if that is s times as long: at
-  // (i + 0.5) s - 0.5, at i s, or so that the first and the last elements of both meet.
+  // Where element i of the result is sampled in an image that is s times as long as the result.
+  // kHalfPixel: at (i + 0.5) * s - 0.5. kAsymmetric: at i * s. kAlignCorners: so that the first
+  // elements of both coincide, and so do the last.
   enum class Coordinates { kHalfPixel, kAsymmetric, kAlignCorners };
 
   Method method = Method::kLinear;
@@ -74,17 +77,18 @@ struct ResizeOptions {
 };
 Tensor Resize(const Tensor& x, const Ints& size, const ResizeOptions& options = {});
 
-// In the norms, `scale` and `offset` have an element for each channel, and null leaves one out.
-// They may be float32 beside a 16-bit `x`. Statistics are taken in float32 at least.
+// In the norms, `scale` and `offset` have one element for each channel; pass a null tensor to omit
+// either. They may be float32 when `x` has a 16-bit type. Statistics are computed in float32 or
+// wider.
 struct NormOptions {
   double epsilon = 1e-5;
   bool channels_first = false;
 };
 struct ChannelMoments {
   Tensor mean;
-  Tensor variance;  // Divided by the count, not by one less.
+  Tensor variance;  // The biased variance: divided by n, not by n - 1.
 };
-// Over every axis but the channels'.
+// Reduces over every axis except the channel axis.
 ChannelMoments BatchMoments(const Tensor& x, const NormOptions& options = {});
 Tensor BatchNorm(const Tensor& x, const ChannelMoments& moments, const Tensor& scale,
                  const Tensor& offset, const NormOptions& options = {});
@@ -96,25 +100,27 @@ Tensor RmsNorm(const Tensor& x, const Tensor& scale, double epsilon = 1e-6);
 struct AttentionOptions {
   // A query sees no key after its own position.
   bool causal = false;
-  // The position of the first query among the keys. By default the queries are the last of them.
+  // The position of the first query among the keys. By default the last query is aligned with the
+  // last key.
   std::optional<int64_t> query_offset{};
-  // By default, one over the root of the queries' last axis.
+  // By default 1 / sqrt(width), where width is the size of the queries' last axis.
   std::optional<double> scale{};
-  // Broadcast to [batch, heads, queries, keys]: true where a key is seen, or added to the scores.
+  // Broadcast to [batch, heads, queries, keys]. A bool mask is true where a query may attend to a
+  // key. A floating mask is added to the scores.
   Tensor mask{};
-  // How many keys count, as a scalar or for each batch entry. It is read on the device. The keys
-  // and values beyond it, such as the unused end of a cache, may hold anything.
+  // The number of valid keys, as a scalar or for each batch entry. The number is read on the
+  // device. The keys and values beyond it, such as the unused end of a cache, may hold anything.
   Tensor key_length{};
 };
 // Softmax(query key^T scale + mask) value, in memory that is linear in the sequences' lengths. The
-// operands are [batch, heads, sequence, width]. Several query heads in a row may share a key head.
-// A query that sees no key gives zeros.
+// operands are [batch, heads, sequence, width]. Consecutive query heads may share a key head. A
+// query that sees no key gives zeros.
 Tensor Attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});
 
-// Turns pairs of elements on the last axis. `cos` and `sin` have an element for each pair, and
-// broadcast to the other axes; elements beyond the pairs stay. Of n pairs, pair i is the elements i
-// and n + i, or if `interleaved`, 2i and 2i + 1.
+// Rotates pairs of elements on the last axis. `cos` and `sin` have an element for each pair, and
+// broadcast to the other axes. Elements beyond the pairs are unchanged. With n pairs, pair i is the
+// elements i and n + i, or, if `interleaved`, 2i and 2i + 1.
 Tensor RotaryEmbedding(const Tensor& x, const Tensor& cos, const Tensor& sin,
                        bool interleaved = false);
 

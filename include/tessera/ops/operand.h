@@ -30,7 +30,8 @@ struct Scalar {
 };
 
 // A tensor, a Variable or a number, as the argument of an elementwise op. A number takes the dtype
-// and the device of the tensor beside it. The result may reuse the buffer of a temporary.
+// and the device of the op's tensor operand. A named tensor is borrowed, and must outlive the
+// Operand. A temporary is owned, and the op's result may reuse its buffer.
 class Operand {
  public:
   Operand(const Tensor& tensor) : state_{.tensor = &tensor} {}

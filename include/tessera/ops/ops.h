@@ -32,8 +32,8 @@ Tensor Gelu(Operand x);  // The exact form, with erf.
 Tensor Relu(Operand x);
 Tensor IsFinite(Operand x);
 Tensor LogicalNot(Operand x);
-// From a floating type to a signed integer: toward zero, saturating, with NaN as 0. To uint8, it
-// goes by way of int32. Between integers, it wraps.
+// A cast from a floating type to a signed integer rounds toward zero, saturates, and turns NaN into
+// 0. A cast to uint8 goes through int32. A cast between integer types wraps.
 Tensor Cast(const Tensor& x, DType dtype);
 
 Tensor Add(Operand a, Operand b);
@@ -88,7 +88,7 @@ struct MatMulOptions {
   // Lets a GPU round float32 operands to 10 bits of mantissa, for speed.
   bool allow_tf32 = false;
 };
-// Of matrices, or of stacks of them whose leading axes broadcast.
+// Multiplies matrices, or stacks of matrices whose leading axes broadcast.
 Tensor MatMul(const Tensor& a, const Tensor& b, const MatMulOptions& options = {});
 
 // Along the last axis.
@@ -101,7 +101,7 @@ Tensor SparseSoftmaxCrossEntropy(const Tensor& logits, const Tensor& labels);
 // These share their input's storage.
 Tensor Identity(const Tensor& x);
 Tensor StopGradient(const Tensor& x);
-Tensor Reshape(const Tensor& x, const Ints& dims);  // One of them may be -1.
+Tensor Reshape(const Tensor& x, const Ints& dims);  // One dimension may be -1.
 Tensor ExpandDims(const Tensor& x, int64_t axis);
 Tensor Squeeze(const Tensor& x, const Ints& axes = {});  // By default, every axis of size 1.
 
@@ -126,12 +126,14 @@ Tensor RandomUniform(const Tensor& key, const Shape& shape, DType dtype = DType:
 Tensor RandomNormal(const Tensor& key, const Shape& shape, DType dtype = DType::kFloat32);
 Tensor RandomPermutation(const Tensor& key, int64_t count, DType dtype = DType::kInt64);
 
-// Runs an op by TensorFlow's name, with inputs and attrs as in tf.raw_ops. It waits for inputs that
-// stand for shapes and axes. On failure, every output fails; there is always at least one.
+// Runs an op by TensorFlow's name, with inputs and attrs as in tf.raw_ops. Blocks on inputs that
+// give shapes or axes, because their values are read on the host. On failure, every output is a
+// failed tensor; there is always at least one output.
 std::vector<Tensor> Execute(std::string_view op, absl::Span<const Tensor> inputs,
                             const Attrs& attrs = {});
-// Adds an op for Execute, for the whole process. `op` must live as long as the process. It takes
-// the place of a built-in op of its name that was added after the first release.
+// Makes an op available to Execute in the whole process. `op` is not copied, and must live as long
+// as the process. If tessera has a built-in op of the same name that its first release did not
+// have, `op` replaces that op.
 absl::Status RegisterOp(const OpDef& op);
 // Sorted by name.
 std::vector<const OpDef*> ListOps();

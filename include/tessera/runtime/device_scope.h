@@ -13,8 +13,9 @@ namespace tessera {
 
 class Context;
 
-// Places this thread's ops on a device until it is destroyed. Keep it on the stack.
-// Opening one initializes the context. A bad or unknown name fails the ops, not the scope.
+// Places this thread's ops on a device until the scope is destroyed. Keep the scope on the stack.
+// Opening a scope with a name initializes the context. The constructor never fails: with a bad or
+// unknown name, the ops in the scope fail, and status() says why.
 class DeviceScope {
  public:
   // `name` is a label, or a whole or partial device name that is merged into the outer scope's.
@@ -26,9 +27,9 @@ class DeviceScope {
   DeviceScope& operator=(const DeviceScope&) = delete;
 
   // The merged name, such as "/job:localhost/replica:0/task:0/device:GPU:0"; empty if cleared.
-  // It fails if a name could not be read.
+  // Fails if this scope's name, or an outer scope's, could not be parsed.
   absl::StatusOr<std::string> name() const;
-  // The error that ops in this scope get from it, if any.
+  // The error with which this scope fails its ops, or OK.
   absl::Status status() const;
 
  private:

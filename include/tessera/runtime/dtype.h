@@ -63,7 +63,7 @@ struct DTypeSet {
 };
 
 // These sets never grow, so that an app's code gets only the types that it was written for. To take
-// a later type too, name it: `kNumericTypes | DTypeSet{DType::kInt8}`.
+// a newer type too, add it: `kNumericTypes | DTypeSet{DType::kInt8}`.
 inline constexpr DTypeSet kFloatingTypes = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
                                             DType::kBFloat16};
 inline constexpr DTypeSet kIndexTypes = {DType::kInt32, DType::kInt64};

@@ -30,7 +30,8 @@ struct TensorView {
   void* data = nullptr;  // Null if there are no elements.
   Shape shape{};
   DType dtype = DType::kFloat32;
-  // A bare C++ scalar, in host memory even on a GPU. An app's own op never gets one.
+  // True for a C++ number that was passed as an operand. `data` is then host memory, even on a GPU.
+  // An app's own op never gets such an input.
   bool is_host_scalar = false;
 };
 
@@ -87,19 +88,19 @@ struct KernelContext {
   // For tessera's own kernels.
   const internal::Params* params = nullptr;
   const internal::KernelPlan* plan = nullptr;
-  internal::KernelPlans* plans = nullptr;  // While Kernel::scratch is called.
+  internal::KernelPlans* plans = nullptr;  // Set only during Kernel::scratch.
 };
 
 struct Kernel {
   absl::Status (*run)(const KernelContext&) = nullptr;
-  // How much temporary device memory `run` wants; it counts against the slice. Here, the
-  // context's scratch_bytes is what the slice's limit still allows.
+  // Returns how many bytes of temporary device memory `run` needs. They count against the slice.
+  // During this call, KernelContext::scratch_bytes is how much the slice's limit still allows.
   size_t (*scratch)(const KernelContext&) = nullptr;
-  // Lets the kernel decline a call by its dtypes, shapes and attrs; the views have no data yet.
-  // An error fails the op. Under soft placement, UNIMPLEMENTED runs it on the CPU instead.
+  // Lets the kernel decline a call by its dtypes, shapes and attrs; the views have no data yet. An
+  // error fails the op. Under soft placement, UNIMPLEMENTED makes the op run on the CPU instead.
   absl::Status (*supports)(const KernelContext&) = nullptr;
-  // For tessera's own kernels: gives the context's `plan`. It is called before each launch, on the
-  // caller's thread.
+  // For tessera's own kernels: returns the plan for KernelContext::plan. Called before each launch,
+  // on the caller's thread.
   absl::StatusOr<std::shared_ptr<const internal::KernelPlan>> (*prepare)(
       const KernelContext&, internal::KernelPlans&) = nullptr;
 };

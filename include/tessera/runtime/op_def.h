@@ -43,13 +43,13 @@ struct GradientContext {
 
   absl::Span<const Tensor> inputs;
   absl::Span<const Tensor> outputs;
-  absl::Span<const Tensor> upstream;  // For each output; null where nothing flows.
-  absl::Span<const bool> needed;      // For each input.
+  absl::Span<const Tensor> upstream;  // Each output's gradient, or null if it has none.
+  absl::Span<const bool> needed;      // For each input, whether its gradient is wanted.
   const Attrs& attrs;
   const internal::Params* params = nullptr;  // For tessera's own gradients.
 };
 
-// One for each input. A null or missing one means that nothing flows there.
+// One gradient for each input. A null or missing entry means that the input gets no gradient.
 using Gradients = std::vector<Tensor>;
 
 struct AttrDef {
@@ -58,7 +58,7 @@ struct AttrDef {
   bool required = false;
 };
 
-// An OpDef and all that it points to must outlive every tensor that it made.
+// An OpDef and all that it points to must outlive every tensor that the op has produced.
 struct OpDef {
   static constexpr int kAnyCount = std::numeric_limits<int>::max();
   std::string_view name{};
@@ -68,8 +68,8 @@ struct OpDef {
   // If set, this attr gives the number of outputs.
   std::string_view outputs_attr{};
   absl::Span<const AttrDef> attrs{};
-  // The input that must have one of `dtypes`. A type outside kAllTypes is refused in every input
-  // and attr, unless `dtypes` names it.
+  // The position of the input whose dtype must be in `dtypes`. A type outside kAllTypes is refused
+  // in every input and attr, unless `dtypes` contains it.
   int typed_input = 0;
   DTypeSet dtypes = kAllTypes;
 
@@ -78,12 +78,13 @@ struct OpDef {
   // kernel runs if all outputs are empty, unless the op has a fault_message.
   Kernel cpu{};
   Kernel cuda{};
-  // Null if nothing flows through the op.
+  // Null if the op has no gradient.
   Gradients (*gradient)(const GradientContext&) = nullptr;
 
-  // What a FaultSink's report means, with $0 and $1 for its numbers.
+  // The error message for a FaultSink report. $0 and $1 are replaced with the report's numbers.
   std::string_view fault_message{};
-  // The kernels work if the output is also an input of the same dtype and shape.
+  // True if the kernels still work when the output shares its memory with an input of the same
+  // dtype and shape.
   bool works_in_place = false;
   // For tessera's own ops. `lower` writes a call in StableHLO, for the devices of plug-ins.
   const internal::OpTraits* traits = nullptr;

@@ -18,7 +18,8 @@ class Shape {
   static constexpr int64_t kMaxElements = int64_t{1} << 56;
 
   Shape() = default;
-  // Never fails: bad dimensions give a shape whose status() fails the op that gets it.
+  // Never fails. Bad dimensions give a shape whose status() is an error, and an op that is given
+  // that shape fails.
   Shape(absl::Span<const int64_t> dims);
   Shape(std::initializer_list<int64_t> dims) : Shape(absl::Span<const int64_t>(dims)) {}
 

@@ -23,7 +23,7 @@ struct StatsReport {
   // A slice in the machine's registry, of this process or another.
   struct Registered {
     std::string label;
-    std::string physical_device;  // As its own process numbers them.
+    std::string physical_device;  // As the slice's own process numbers the devices.
     std::string uuid;
     bool emulated = false;
     int pid = 0;

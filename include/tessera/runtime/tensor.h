@@ -20,9 +20,9 @@ namespace tessera {
 
 class Context;
 
-// An immutable array on one logical device, or the error that prevented it.
-// Copies share storage. Const methods are thread-safe. It may outlive its Context: it can then
-// still be read, but ops on it fail.
+// An immutable array on one logical device, or the error that prevented it. Copies share storage.
+// Const methods are thread-safe. A tensor may outlive its Context: it can then still be read, but
+// ops on it fail.
 class [[nodiscard]] Tensor {
  public:
   // A null tensor, which fails any op and any read.
@@ -39,7 +39,8 @@ class [[nodiscard]] Tensor {
     if (state_ != nullptr) internal::Release(state_);
   }
 
-  // These never wait. An op that failed before its shape was known has a float32 scalar's.
+  // These never wait. An op that failed before its shape was known gives a tensor with the dtype
+  // and shape of a float32 scalar.
   bool is_null() const { return state_ == nullptr; }
   DType dtype() const;
   const Shape& shape() const;
@@ -52,22 +53,26 @@ class [[nodiscard]] Tensor {
 
   // Waits for the value, and for the work queued on its device before this call.
   absl::Status Wait() const;
-  // Calls `done` with the outcome, on a thread of the tensor's device, or at once if it has none.
+  // Returns without waiting, and calls `done` with the outcome once the value is ready or has
+  // failed. `done` runs on a thread of the tensor's device, and must not throw. If the tensor has
+  // no device, `done` runs at once on the calling thread.
   void OnReady(std::function<void(absl::Status)> done) const;
 
-  // Wait, then copy to the host. They fail if T is not the element type.
+  // These wait for the value, then copy it to the host. They fail if the tensor has failed, or if T
+  // is not the element type. Item also fails unless there is exactly one element.
   template <Element T>
   absl::StatusOr<std::vector<T>> ToVector() const;
   template <Element T>
   absl::StatusOr<T> Item() const;
-  // `bytes` must be the tensor's size.
+  // Like ToVector, but into `to`. `bytes` must be the tensor's size in bytes.
   absl::Status CopyToHost(DType dtype, void* to, size_t bytes) const;
 
-  // This value on a device given by name or label; the same tensor if it is there already.
-  // A copy to a CPU waits for the value, unless that awaits a collective's peers.
+  // Returns a copy on the device with that name or label, or this tensor if it is there already. A
+  // copy to a CPU waits for the value, unless the value is waiting for a collective's peers. An
+  // error gives a failed tensor.
   Tensor To(std::string_view device) const;
 
-  // The dtype, shape, device and values, with long axes cut short. It waits for them.
+  // The dtype, shape, device and values, with long axes cut short. Waits for the values.
   std::string ToString() const;
 
  private:
@@ -80,7 +85,8 @@ class [[nodiscard]] Tensor {
 
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
 
-// Host values on their way into Constant: a scalar, a braced list, a vector or a span.
+// The argument of Constant: a scalar, a braced list, a vector or a span. It borrows the values, so
+// use it only as a temporary.
 class HostValues {
  public:
   template <Element T>

@@ -10,9 +10,10 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// `batch` with its tensors on `device`, in any nesting of standard containers, arrays, tuples,
-// pairs, optionals, variants and plain structs. A type with a `To(device)` of its own gets that
-// call instead. Other values stay as they are. A copy to a GPU does not wait for the GPU.
+// Returns `batch` with its tensors on `device`. Tensors are found in any nesting of standard
+// containers, arrays, tuples, pairs, optionals, variants and plain structs. For a type that has its
+// own `To(device)` method, that method is called instead. Other values stay as they are. A copy to
+// a GPU does not wait for the GPU.
 template <typename Batch>
 Batch ToDevice(Batch batch, std::string_view device) {
   const internal::DeviceMover mover = {std::string(device)};

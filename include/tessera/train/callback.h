@@ -15,18 +15,18 @@ class Callback {
  public:
   virtual ~Callback() = default;
 
-  // The model is on its devices, and a checkpoint to resume from has been loaded.
+  // Called once the model is on its devices, and a checkpoint to resume from has been loaded.
   virtual absl::Status OnFitStart(Trainer&) { return absl::OkStatus(); }
-  // Not again for an epoch that is resumed midway.
+  // Not called again for an epoch that is resumed midway.
   virtual absl::Status OnEpochStart(Trainer&) { return absl::OkStatus(); }
   virtual absl::Status OnStepEnd(Trainer&) { return absl::OkStatus(); }
-  // After each step that is logged. What it adds to `more` is logged too.
+  // Called after each step that is logged. Values added to `more` are logged too.
   virtual absl::Status OnLog(Trainer&, Scalars& /*more*/) { return absl::OkStatus(); }
   // After the epoch's validation, and before its checkpoint.
   virtual absl::Status OnEpochEnd(Trainer&) { return absl::OkStatus(); }
-  // Also after a failure. The model is back on its home device.
+  // Called after a failure too. The model is back on its home device by then.
   virtual void OnFitEnd(Trainer&, const absl::Status& /*outcome*/) {}
-  // What it puts into `state` is saved. No two callbacks may use the same key.
+  // Entries added to `state` are saved in the checkpoint. No two callbacks may use the same key.
   virtual absl::Status OnSaveCheckpoint(Trainer&, CallbackState& /*state*/) {
     return absl::OkStatus();
   }

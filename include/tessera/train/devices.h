@@ -27,14 +27,15 @@ struct DeviceRequest {
 
 struct DeviceChoice {
   std::string type{};          // "CPU", "GPU" or a registered one.
-  std::vector<int> numbers{};  // Those that this host uses, in the order asked for.
-  int root = 0;                // The first of them, or under a launcher this rank's.
-  bool are_named = false;      // They were asked for by label or by name.
+  std::vector<int> numbers{};  // The devices that this host uses, in the order asked for.
+  int root = 0;                // The first of `numbers`, or under a launcher this rank's.
+  bool are_named = false;      // The devices were asked for by label or by name.
 };
 
-// `accelerator` is "auto", "cpu", "gpu", "cuda" or a registered type. Under a launcher that shows
-// each process one GPU, several numbers are only labels, and are not checked. It initializes the
-// context unless the CPU is chosen by count.
+// `accelerator` is "auto", "cpu", "gpu", "cuda" or a registered type. Some launchers show each
+// process a single GPU. If `devices` has several numbers there, they are not checked against the
+// devices present, so {0, 1, 2} is accepted. Initializes the context, unless the CPU is chosen by
+// count.
 absl::StatusOr<DeviceChoice> ChooseDevices(Context& context, std::string_view accelerator = "auto",
                                            const DeviceRequest& devices = "auto",
                                            const Cluster& cluster = {});

@@ -1,4 +1,4 @@
-// LoadIdx, under the path that the training layer gives it.
+// Lets LoadIdx be included from tessera/train/ too.
 #pragma once
 
 #include "tessera/io/idx.h"

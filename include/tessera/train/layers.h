@@ -11,7 +11,8 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// x times the transpose of "weight", plus "bias". Names, shapes and first values are as in PyTorch.
+// x times the transpose of "weight", plus "bias". Names, shapes and initial values are as in
+// PyTorch.
 class Linear : public Module {
  public:
   Linear(int64_t inputs, int64_t outputs, bool has_bias = true);
@@ -22,7 +23,8 @@ class Linear : public Module {
   std::optional<Parameter> bias_;
 };
 
-// In a training step, it zeroes a share of the elements and scales the rest up. Otherwise, nothing.
+// In a training step, zeroes each element with probability `rate` and scales the others by 1 / (1 -
+// rate). Outside training, returns its input unchanged.
 class Dropout {
  public:
   explicit Dropout(double rate) : rate_(rate) {}
@@ -32,8 +34,8 @@ class Dropout {
   double rate_;
 };
 
-// Layers or functions, one after another: `Sequential(Linear(784, 128), Relu, Linear(128, 10))`.
-// Each one's parameters are named for its position.
+// Layers or functions, one after another: `Sequential(Linear(784, 128), Relu, Linear(128, 10))`. A
+// layer's parameters are prefixed with its position, as in "0.weight".
 class Sequential : public Module {
  public:
   template <typename... Layers>
@@ -52,14 +54,15 @@ class Sequential : public Module {
   std::vector<std::function<Tensor(Tensor)>> layers_;
 };
 
-// Each is a mean over the batch. They take half types as float32.
+// Each of these functions returns a mean over the batch. The losses compute 16-bit inputs in
+// float32.
 Tensor MseLoss(const Tensor& prediction, const Tensor& target);
 Tensor L1Loss(const Tensor& prediction, const Tensor& target);
-// Of [batch, classes] logits, and each row's class. Rows of the class -100 are left out; if all
-// are, the result is 0.
+// These two take [batch, classes] logits and each row's class. Rows labelled -100 are ignored; if
+// every row is, the result is 0.
 Tensor CrossEntropyLoss(const Tensor& logits, const Tensor& labels);
 Tensor Accuracy(const Tensor& logits, const Tensor& labels);
-// Of logits, and targets from 0 to 1.
+// Takes logits, and targets from 0 to 1.
 Tensor BinaryCrossEntropyLoss(const Tensor& logits, const Tensor& target);
 
 }  // namespace tessera

@@ -19,7 +19,7 @@ class Loader : internal::AnyLoader {
  public:
   class Pass {
    public:
-    // Empty at the end.
+    // Blocks until the next batch has been fetched. Returns nullopt at the end of the epoch.
     std::optional<Batch> Next() {
       std::any batch = pass_.Next();
       if (!batch.has_value()) return std::nullopt;
@@ -34,21 +34,24 @@ class Loader : internal::AnyLoader {
     AnyLoader::Pass pass_;
   };
 
-  // `data` is all rows as one batch: each of its tensors has a row along its first axis.
+  // `data` holds the whole data set as one batch: the first axis of each of its tensors is the
+  // rows.
   Loader(Batch data, const LoaderOptions& options)
       : AnyLoader(
             RowsOf(data), [data](auto rows) { return std::any(Take(data, rows)); }, options) {}
-  // `fetch` makes a batch of some of the rows from 0 up. Several threads may call it at once.
+  // `fetch` makes a batch from the given row numbers, which are in [0, rows). Several threads may
+  // call it at once.
   Loader(int64_t rows, std::function<Batch(absl::Span<const int64_t>)> fetch,
          const LoaderOptions& options)
       : AnyLoader(
             rows, [fetch = std::move(fetch)](auto some) { return std::any(fetch(some)); },
             options) {}
 
-  // Why it has no batches, if its data or options are wrong.
+  // An error if the data or the options are invalid. The loader then has no batches.
   const absl::Status& status() const { return AnyLoader::status(); }
-  // The most that any rank has.
+  // The number of batches of the rank that has the most.
   int64_t BatchCount(int world_size = 1) const { return AnyLoader::BatchCount(world_size); }
+  // Starts one epoch. The pass holds a copy of the loader, so it may outlive this object.
   Pass Open(const PassOptions& options = {}) const { return Pass({*this, options}); }
 
  private:

@@ -13,12 +13,12 @@ struct LoaderOptions {
   bool drop_last = false;
   // Turn this off if each process of a job holds its own rows.
   bool shard = true;
-  // Batches that a thread makes ahead. With 0, the reader makes each.
+  // How many batches a background thread fetches ahead. With 0, Next fetches each batch itself.
   int prefetch = 2;
 };
 
-// One reader's part of one epoch. With the same seed and epoch, the ranks' nth batches together are
-// the nth batch of one reader with a batch size that many times as large.
+// Selects one rank's part of one epoch. With the same seed and epoch, the nth batches of all ranks
+// together equal the nth batch of a single reader whose batch size is `world_size` times as large.
 struct PassOptions {
   int rank = 0;
   int world_size = 1;

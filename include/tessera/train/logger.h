@@ -12,16 +12,17 @@ namespace tessera {
 
 using Scalars = std::map<std::string, double>;
 
-// Where a Trainer's figures go. It is called on rank 0 alone, and an error ends the run.
+// Receives a Trainer's metrics. Only rank 0 calls a logger, and an error ends the run.
 class Logger {
  public:
   virtual ~Logger() = default;
-  // `folder` is the run's, and may not exist yet. On resuming, it holds the earlier logs.
+  // `folder` is the run's folder, and may not exist yet. On resuming, it holds the earlier logs.
   virtual absl::Status Open(const std::string& /*folder*/) { return absl::OkStatus(); }
   // `step` counts the optimizer's steps so far.
   virtual absl::Status Log(int64_t step, const Scalars& scalars) = 0;
-  // After Open, when a run goes on in its folder. The checkpoint was saved after `logs` calls of
-  // Log with `step`. What was logged later will be logged again, so it should be dropped.
+  // Called after Open when a run resumes in its existing folder. The checkpoint was saved after
+  // `logs` calls of Log with `step`. Anything logged after that point will be logged again, so the
+  // logger should drop it.
   virtual absl::Status RewindTo(int64_t /*step*/, int64_t /*logs*/) { return absl::OkStatus(); }
 };
 

@@ -14,13 +14,14 @@ namespace tessera {
 // What a step reports, by name. Each is one number: a mean over the batch.
 using Metrics = std::map<std::string, Tensor>;
 
-// Under this name in its Metrics, a step may report what its means are over, such as its count of
-// unpadded tokens. Batches are then weighted by that, and not by their rows. It is not logged.
+// A step may report, under this name in its Metrics, how many items its means are taken over, such
+// as its count of unpadded tokens. Batches are then weighted by that number instead of by their
+// rows. The number is not logged.
 inline constexpr char kStepWeight[] = "tessera/weight";
 
-// What a Trainer trains. The steps run under their replica's scope, on one thread for each device,
-// so they must not change the object. Copies share their parameters, which training and
-// loading change, also through a const reference.
+// The base class of what a Trainer trains. The steps run under their replica's device scope, on one
+// thread for each device, so they must not modify the Model object. Copies of a Model share their
+// parameters. Training and loading change the parameters' values, even through a const reference.
 template <typename Batch>
 class Model : public internal::AnyModel {
  public:
@@ -28,14 +29,15 @@ class Model : public internal::AnyModel {
   Optimizer MakeOptimizer() const override = 0;
   // Returns the batch's mean loss, which is logged as "loss".
   virtual Tensor TrainingStep(const Batch& batch, Metrics& metrics) const = 0;
-  // By default, it reports the training step's loss and metrics, with "val_" before their names.
+  // By default, reports the training step's loss and metrics, with "val_" before their names.
   virtual void ValidationStep(const Batch& batch, Metrics& metrics) const {
     Metrics own;
     metrics["val_loss"] = TrainingStep(batch, own);
     for (const auto& [name, value] : own)
       metrics[name == kStepWeight ? name : "val_" + name] = value;
   }
-  // If the precision casts the batch's floating tensors, it has done so by now.
+  // Moves a batch to a replica's device. Any cast that the precision applies to the batch's
+  // floating tensors has happened before this call.
   virtual Batch TransferBatch(Batch batch, std::string_view device) const {
     return ToDevice(std::move(batch), device);
   }

@@ -9,7 +9,7 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// Something that has named parameters. Copies share them.
+// A set of named parameters, and the base class of layers and models. Copies share the parameters.
 class Module {
  public:
   const Parameters& parameters() const { return parameters_; }
@@ -22,8 +22,8 @@ class Module {
                       std::optional<DType> dtype = {}) const;
 
  protected:
-  // Each returns its argument, to initialize a member: `Linear head_ = Register("head", Linear(8,
-  // 2));`
+  // Both overloads return their argument, so that they can initialize a member:
+  // `Linear head_ = Register("head", Linear(8, 2));`
   Parameter Register(std::string name, Parameter parameter);
   template <std::derived_from<Module> Child>
   Child Register(std::string_view name, Child child) {
@@ -37,7 +37,7 @@ class Module {
   void RegisterAll(std::string_view prefix, const Module& child);
 
   Parameters parameters_;
-  // The later names of those that were registered more than once.
+  // The additional names of parameters that were registered more than once (tied weights).
   Parameters aliases_;
 };
 

@@ -1,4 +1,4 @@
-// Layers with the names, arguments, parameters and first values of those in torch.nn, so that a
+// Layers with the names, arguments, parameters and initial values of those in torch.nn, so that a
 // state dict from PyTorch loads into them. Images are [batch, channels, spatial...].
 #pragma once
 
@@ -20,7 +20,7 @@ struct ConvLayerOptions {
   bool bias = true;
 };
 
-// Use it through the names below.
+// The base of the convolution layers. Use the aliases below, such as Conv2d.
 class Convolution : public Module {
  public:
   Tensor operator()(const Tensor& x) const;
@@ -51,8 +51,8 @@ using ConvTranspose1d = ConvNd<1, true>;
 using ConvTranspose2d = ConvNd<2, true>;
 using ConvTranspose3d = ConvNd<3, true>;
 
-// In a training step it uses the batch's statistics, and updates its running ones. Otherwise it
-// uses those.
+// In a training step, normalizes with the batch's statistics and updates the running statistics.
+// Outside training, normalizes with the running statistics.
 class BatchNorm : public Module {
  public:
   explicit BatchNorm(int64_t channels, double epsilon = 1e-5, double momentum = 0.1);
@@ -115,8 +115,8 @@ class Embedding : public Module {
   Parameter weight_;
 };
 
-// On [batch, sequence, width], as with batch_first. A mask means what it does for Attention, where
-// true lets a key be seen.
+// Inputs are [batch, sequence, width], as with PyTorch's batch_first. A mask has the same meaning
+// as for Attention: true lets a query attend to a key.
 class MultiheadAttention : public Module {
  public:
   MultiheadAttention(int64_t width, int64_t heads);

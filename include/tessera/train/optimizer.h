@@ -9,16 +9,18 @@
 namespace tessera {
 
 // Updates parameters from their gradients, with PyTorch's formulas, in one kernel for each 32
-// parameters. Its state lives beside them, so a Function may hold Step. Copies are the same one.
+// parameters. The optimizer's state is on the parameters' devices, so Step may be called inside a
+// Function. Copies refer to the same optimizer.
 class Optimizer {
  public:
-  // The trainable ones among those that it was given.
+  // The trainable parameters among those that the optimizer was given.
   const Parameters& parameters() const;
   double learning_rate() const;
   absl::Status SetLearningRate(double rate) const;
 
-  // Takes a gradient for each parameter; a null one counts as zero. If `condition` is given, it is
-  // a bool that says on the device whether to take the step. On an error nothing changes.
+  // Takes one gradient for each parameter; a null gradient counts as zero. `condition`, if given,
+  // is a bool tensor that is read on the device, and the step is skipped if it is false. On an
+  // error nothing changes.
   absl::Status Step(absl::Span<const Tensor> gradients, const Tensor& condition = {}) const;
 
  private:

@@ -11,17 +11,19 @@
 #pragma GCC visibility push(default)
 namespace tessera {
 
-// A variable that can move, and that has a copy for each replica. Copies of the handle are the same
-// parameter. Only reading and variable() may overlap with other calls.
+// A model's variable, which can move between devices and has one copy for each replica. Copies of
+// this handle refer to the same parameter. Only Read and variable() may be called concurrently with
+// other calls.
 class Parameter {
  public:
-  // Gives a float32 value, under a DeviceScope.
+  // Returns a float32 initial value. It is called under a DeviceScope.
   using Initializer = std::function<Tensor(const Generator&, const Shape&)>;
 
-  // Its value comes from Module::Initialize, a Strategy or a checkpoint.
+  // Makes a parameter without a value. Module::Initialize, a Strategy or a checkpoint supplies one.
   Parameter(const Shape& shape, Initializer initializer, bool trainable = true);
   explicit Parameter(const Tensor& value, bool trainable = true);
-  // State that is not trained, such as a running mean. It keeps its dtype under every precision.
+  // Makes state that is not trained, such as a running mean. A buffer keeps its dtype under every
+  // precision.
   static Parameter Buffer(const Shape& shape, Initializer initializer);
   static Parameter Buffer(const Tensor& value);
 
@@ -35,9 +37,12 @@ class Parameter {
   Tensor Read() const { return variable().Read(); }
   operator Tensor() const { return Read(); }
 
-  // Gives it its first value, on the device of the current DeviceScope, unless it has one.
+  // Gives the parameter its initial value, on the device of the current DeviceScope. Does nothing
+  // if it has a value.
   absl::Status Initialize(const Generator& random) const;
-  // Sets every copy, keeping their dtype and devices. A first value stays where it is.
+  // Sets every copy, keeping its dtype and device. If the parameter has no value yet, it takes
+  // `value` on the device where that is. A copy on another device than `value` is set through the
+  // host, which waits for `value`.
   absl::Status Assign(const Tensor& value) const;
   // Replaces the copies with one on each of `devices`. A floating value is cast to `dtype`, unless
   // this is a buffer.

@@ -16,9 +16,10 @@ struct Precision {
   static absl::StatusOr<Precision> Parse(std::string_view name);
 
   std::string_view name = "32-true";
-  // Unless this is float32, floating inputs are cast to it too.
+  // The parameters' dtype. Unless it is float32, floating inputs are cast to it too.
   DType parameters = DType::kFloat32;
-  // In the mixed modes, what products are computed in.
+  // In the mixed modes, the dtype in which matrix products, convolutions and attention are
+  // computed.
   std::optional<DType> mixed{};
 };
 

@@ -19,10 +19,11 @@ struct Replica {
   Generator random;
 };
 
-// The one whose step this thread is running, or null outside Strategy::Run.
+// The replica whose step this thread is running, or null outside Strategy::Run. The Strategy owns
+// it.
 const Replica* CurrentReplica();
 
-// Under mixed precision, a floating `x` in the type that products use. Otherwise, `x`.
+// Under mixed precision, casts a floating `x` to Precision::mixed. Otherwise returns `x`.
 Tensor Autocast(const Tensor& x);
 
 }  // namespace tessera

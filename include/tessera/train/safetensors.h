@@ -12,20 +12,22 @@ namespace tessera {
 absl::Status SaveWeights(const Module& module, const std::string& path);
 
 struct LoadOptions {
-  // A name or a label, where the loaded parameters go. By default they stay where they are, and
-  // those without a value go to CPU:0.
+  // The name or label of the device for the loaded parameters. By default each parameter stays on
+  // its device, and one without a value goes to CPU:0.
   std::string device{};
-  // If false, names that only the module or only the file has are reported, and are no error.
+  // If false, names that only the module or only the file has are listed in the LoadReport instead
+  // of failing the call.
   bool strict = true;
 };
 
 struct LoadReport {
-  std::vector<std::string> missing{};  // Parameters that the file lacks. They stay as they were.
+  std::vector<std::string> missing{};  // Parameters that the file lacks. They keep their values.
   std::vector<std::string> unused{};   // Tensors that the module lacks.
 };
 
-// From a file of weights, the index of several, or a checkpoint. Unless names and shapes all match,
-// nothing changes. A tied parameter may be there under any of its names.
+// `path` is a file of weights, the index of a sharded model, or a checkpoint. Names and shapes are
+// checked first, and nothing changes if that check fails. The file may hold a tied parameter under
+// any of its names.
 absl::Status LoadWeights(Context& context, const Module& module, const std::string& path);
 absl::StatusOr<LoadReport> LoadWeights(Context& context, const Module& module,
                                        const std::string& path, const LoadOptions& options);

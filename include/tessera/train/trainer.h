@@ -18,7 +18,7 @@ struct TrainerOptions {
   // Devices, precision and the seed.
   StrategyOptions strategy{};
 
-  // With neither, it runs 1000 epochs.
+  // If neither is set, Fit runs 1000 epochs.
   std::optional<int64_t> max_epochs{};
   std::optional<int64_t> max_steps{};
   BatchLimit limit_train_batches = 1.0;
@@ -27,7 +27,7 @@ struct TrainerOptions {
   int accumulate_grad_batches = 1;
   // Runs this many batches of training and of validation, and writes nothing.
   int fast_dev_run = 0;
-  // Runs the step as a Function, whose rules then hold for TrainingStep.
+  // Runs the step as a Function, so TrainingStep must follow the rules for a Function's body.
   bool trace = false;
 
   // Each run gets a folder of its own in here: run_0, run_1 and so on.
@@ -35,51 +35,55 @@ struct TrainerOptions {
   bool enable_logger = true;
   // By default, a CSV logger.
   std::vector<std::shared_ptr<Logger>> loggers{};
-  // An epoch's last step is logged too.
+  // An epoch's last step is always logged.
   int log_every_n_steps = 50;
   // Writes last.safetensors after each epoch, at the end, and every so many steps unless that is 0.
   bool enable_checkpointing = true;
   int64_t checkpoint_every_n_steps = 0;
 
-  // It shows only in a terminal.
+  // The bar is shown only if standard error is a terminal.
   bool enable_progress_bar = true;
   // Turns the logger, checkpoints and the progress bar off.
   bool barebones = false;
   std::vector<std::shared_ptr<Callback>> callbacks{};
-  // Validates every so many steps, and not only after each epoch, unless it is 0.
+  // If not 0, Fit validates every this many steps, as well as after each epoch.
   int64_t validate_every_n_steps = 0;
   // Also keeps this many of the latest checkpoints, as step_N.safetensors.
   int keep_last_checkpoints = 0;
-  // Keeps best.safetensors, from the validation or the epoch's end at which this was lowest.
+  // If set, Fit keeps best.safetensors, from the validation or the epoch's end at which this metric
+  // was lowest (or highest, with `best_is_highest`).
   std::string best_checkpoint_metric{};
   bool best_is_highest = false;
-  // During Fit, SIGTERM to any process makes all stop and save. Fit then returns CANCELLED.
+  // During Fit, SIGTERM to any process makes all processes stop and save. Fit then returns
+  // CANCELLED.
   bool save_on_sigterm = false;
 };
 
 struct FitOptions {
-  // A checkpoint to go on from.
+  // The path of a checkpoint to resume from.
   std::string resume_from{};
 };
 
 struct Progress {
   int64_t epoch = 0;        // From 0.
   int64_t step = 0;         // Optimizer steps in all.
-  int64_t batch = 0;        // Done in this epoch, by each replica,
-  int64_t batch_count = 0;  // out of these.
-  // The latest that were logged or validated, as means over all rows on all replicas.
+  int64_t batch = 0;        // Batches that each replica has done in this epoch.
+  int64_t batch_count = 0;  // Batches in this epoch, for each replica.
+  // The metrics that were last logged or validated, as means over all rows on all replicas.
   Scalars metrics{};
 };
 
-// Trains a Model on any set of devices. The context must outlive it.
+// Trains a Model on any set of devices. The context must outlive the trainer. Use a trainer from
+// one thread.
 class Trainer {
  public:
   static absl::StatusOr<std::unique_ptr<Trainer>> Create(Context& context,
                                                          TrainerOptions options = {});
 
-  // The model is on its devices throughout. Afterwards it is on its home device, and the others'
-  // memory is released, whatever the outcome. Each call is a new run, unless it resumes one. If the
-  // weights stop being finite, it fails with OUT_OF_RANGE and keeps the last checkpoint.
+  // Blocks until training ends. The model stays on the training devices during the call.
+  // Afterwards, whatever the outcome, it is on its home device and the other devices' memory is
+  // released. Each call is a new run, unless it resumes one. If the weights stop being finite, Fit
+  // fails with OUT_OF_RANGE and keeps the last checkpoint.
   template <typename Batch>
   absl::Status Fit(const Model<Batch>& model, const Loader<Batch>& training,
                    const FitOptions& options = {}) {
@@ -90,7 +94,7 @@ class Trainer {
                    const Loader<Batch>& validation, const FitOptions& options = {}) {
     return FitAny(model, training, &validation, options);
   }
-  // Every process gets the means over all rows. It logs nothing.
+  // Returns the metrics' means over all rows, in every process. Logs nothing.
   template <typename Batch>
   absl::StatusOr<Scalars> Validate(const Model<Batch>& model, const Loader<Batch>& validation) {
     return ValidateAny(model, validation);
@@ -98,14 +102,14 @@ class Trainer {
 
   // For callbacks. All processes of a job stop once the present step is done.
   void Stop();
-  // From a callback or after Fit, in every process.
+  // Call from a callback or after Fit, in every process.
   absl::Status SaveCheckpoint(const std::string& path);
 
   Context& context() const { return context_; }
   Strategy& strategy() const { return *strategy_; }
   const Progress& progress() const;
   bool has_logger() const { return options_.enable_logger; }
-  // The latest run's folder, the same in every process; empty if it writes nothing.
+  // The latest run's folder, the same in every process; empty if the run writes nothing.
   const std::string& run_dir() const;
 
  private:
