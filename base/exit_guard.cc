@@ -13,7 +13,7 @@ namespace {
 // exit() waits no longer than this, because a guarded thread may be waiting for a hung kernel.
 constexpr std::chrono::seconds kLongestExitWait(5);
 // Each atexit handler takes memory that is never freed, so their number is capped.
-constexpr int kMostHandlers = 4096;
+constexpr int kMaxHandlers = 4096;
 constexpr int kExiting = 1 << 30;
 
 std::atomic<int> threads_inside = 0;  // The kExiting bit is set once exit() has begun.
@@ -49,7 +49,7 @@ ExitGuard::~ExitGuard() {
 void GuardAgainstNewExitHandlers() {
   static const ProcessStamp process;
   static std::atomic<int> handlers = 0;
-  if (handlers >= kMostHandlers) return;
+  if (handlers >= kMaxHandlers) return;
   ++handlers;
   std::atexit([] {
     if (!process.forked()) DrainGuardedThreads();

@@ -12,7 +12,7 @@ template <typename T>
 class Recycled {
  public:
   static void* operator new(size_t bytes) {
-    Spares& spares = spares_;
+    FreeList& spares = spares_;
     if (spares.first == nullptr) [[unlikely]]
       return AllocateFromHeap(bytes);
     ++spares.room;
@@ -20,7 +20,7 @@ class Recycled {
   }
 
   static void operator delete(void* memory) {
-    Spares& spares = spares_;
+    FreeList& spares = spares_;
     if (spares.room == 0) [[unlikely]]
       return ::operator delete(memory);
     --spares.room;
@@ -32,7 +32,7 @@ class Recycled {
     Spare* next;
   };
   // Trivially destructible, so that accessing the thread_local needs no initialization check.
-  struct Spares {
+  struct FreeList {
     Spare* first;
     int room;  // How many more blocks the list may take. 0 unless the thread has a FreeListOwner.
   };
@@ -55,7 +55,7 @@ class Recycled {
     return ::operator new(bytes);
   }
 
-  static inline constinit thread_local Spares spares_ = {};
+  static inline constinit thread_local FreeList spares_ = {};
 };
 
 }  // namespace tessera::internal

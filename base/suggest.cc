@@ -13,7 +13,7 @@ namespace tessera::internal {
 namespace {
 
 constexpr size_t kLongestQuote = 80;
-constexpr size_t kMostChoices = 16;
+constexpr size_t kMaxChoices = 16;
 
 size_t EditDistance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -50,9 +50,9 @@ std::string Suggest(std::string_view word, const std::vector<std::string>& choic
   }
   if (best != nullptr) return absl::StrCat("Did you mean ", Quoted(*best), "?");
   if (choices.empty()) return "None is accepted here.";
-  const auto shown = static_cast<ptrdiff_t>(std::min(choices.size(), kMostChoices));
+  const auto shown = static_cast<ptrdiff_t>(std::min(choices.size(), kMaxChoices));
   return absl::StrCat("Use one of: ", absl::StrJoin(choices.begin(), choices.begin() + shown, ", "),
-                      choices.size() > kMostChoices ? ", ..." : ".");
+                      choices.size() > kMaxChoices ? ", ..." : ".");
 }
 
 std::string Quoted(std::string_view text) {

@@ -203,8 +203,11 @@ int Main(int argc, char** argv) {
     return Fail(kBadInput, std::string(error.what()) + ". Run tessera --help for examples.");
   }
   if (app.get_subcommands().empty()) return Fail(kBadInput, "name a command.\n" + app.help());
-  if (own_words < argc)
-    flags.program.insert(flags.program.end(), argv + own_words + 1, argv + argc);
+  if (own_words < argc) {
+    // A "--" after the program's name is one of the program's own arguments.
+    const int first = flags.program.empty() ? own_words + 1 : own_words;
+    flags.program.insert(flags.program.end(), argv + first, argv + argc);
+  }
   const Command command = commands.at(app.get_subcommands().front());
   if ((command == Run || command == Launch) && flags.program.empty()) {
     return Fail(kBadInput, "PROGRAM is required. Put it after --, with its arguments.");

@@ -112,7 +112,7 @@ FaultSet ShareFaults(const Calls& calls, size_t index) {
 
 // How many operands from `first` on can share one launch, as the small gradients of a bucket can.
 size_t CountSmallReductions(const Calls& calls, size_t first, const Device& leader) {
-  constexpr int64_t kMostElements = 1 << 18;
+  constexpr int64_t kMaxBatchedElements = 1 << 18;
   const auto is_reached = [&](const Call* call) {
     return SharesMemorySpace(leader, *call->device);
   };
@@ -124,7 +124,7 @@ size_t CountSmallReductions(const Calls& calls, size_t first, const Device& lead
       absl::MakeSpan(calls[0]->operands).subspan(first, kMaxUnevenCombined / calls.size());
   const auto is_small = [&](const Tensor& operand) {
     const int64_t size = operand.shape().num_elements();
-    return size > 0 && size <= kMostElements && operand.dtype() == operands[0].dtype();
+    return size > 0 && size <= kMaxBatchedElements && operand.dtype() == operands[0].dtype();
   };
   return std::ranges::find_if_not(operands, is_small) - operands.begin();
 }

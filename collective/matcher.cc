@@ -8,7 +8,7 @@
 namespace tessera::internal {
 namespace {
 
-constexpr size_t kMostDroppedInstances = 1 << 16;
+constexpr size_t kMaxDroppedInstances = 1 << 16;
 // An idle group is kept so that a call that gives its key another size or member can be refused.
 constexpr size_t kIdleGroupsKept = 4096;
 
@@ -192,7 +192,7 @@ void Matcher::FailGroup(int64_t group_key, const absl::Status& cause, bool membe
   Verdict verdict = {cause, {}};
   for (const auto& [instance_key, rounds] : group.instances) {
     if (rounds.empty()) continue;
-    if (dropped_.size() == kMostDroppedInstances) dropped_.erase(dropped_.begin());
+    if (dropped_.size() == kMaxDroppedInstances) dropped_.erase(dropped_.begin());
     DroppedRounds& dropped = dropped_[{group_key, instance_key}];
     dropped.cause = cause;
     dropped.rounds += std::ssize(rounds);

@@ -115,7 +115,7 @@ class StreamLender {
 class CudaInterop {
  public:
   // Holds another library's stream back until the work that is queued here is done.
-  virtual absl::Status HoldGuest(void* cuda_stream) = 0;
+  virtual absl::Status MakeGuestWait(void* cuda_stream) = 0;
   // Holds this device back until the work that is queued on another library's stream is done.
   virtual absl::Status WaitForGuest(void* cuda_stream) = 0;
   // Records an event after the work that is queued on another library's stream, without waiting.
@@ -123,7 +123,7 @@ class CudaInterop {
   virtual absl::StatusOr<std::shared_ptr<Event>> RecordOnGuest(void* cuda_stream) = 0;
   // Fills in where a guest's work is to run. While the result lives, the slice stays on its SMs,
   // and its card is current on the calling thread.
-  virtual std::shared_ptr<void> HostGuest(GuestSlice& slice) = 0;
+  virtual std::shared_ptr<void> BindGuest(GuestSlice& slice) = 0;
   // The UUID of the card, or for a MIG instance that of the card which it is part of.
   virtual const std::string& whole_card() const = 0;
   // Makes the card's context current during `call`.

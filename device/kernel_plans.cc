@@ -5,7 +5,7 @@
 namespace tessera::internal {
 namespace {
 
-constexpr size_t kMostPlansOfAKind = 512;
+constexpr size_t kMaxPlansOfAKind = 512;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ PlanOr KernelPlans::Get(const std::type_info& kind, std::string_view key,
   TESSERA_RETURN_IF_ERROR(cuda != nullptr ? cuda->RunInContext(make_plan) : make_plan());
   const std::lock_guard lock(mutex_);
   Plans& plans = plans_[&kind];
-  if (plans.size() == kMostPlansOfAKind) plans.clear();
+  if (plans.size() == kMaxPlansOfAKind) plans.clear();
   return plans.try_emplace(key, std::move(plan)).first->second;
 }
 

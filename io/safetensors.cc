@@ -52,7 +52,7 @@ absl::Status Write(const Archive& archive, const std::string& path) {
       text.size() > kLargestHeader) {
     return Invalid("its names and metadata must be UTF-8, and under 16 MiB in all. Make them so.");
   }
-  TESSERA_RETURN_IF_ERROR(internal::CheckJsonLimits(text, internal::kMostHeaderItems));
+  TESSERA_RETURN_IF_ERROR(internal::CheckJsonLimits(text, internal::kMaxHeaderItems));
   text.resize((text.size() + 7) / 8 * 8, ' ');
   const uint64_t header_bytes = text.size();
   internal::AtomicFile file(path);

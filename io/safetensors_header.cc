@@ -73,7 +73,7 @@ absl::StatusOr<SafetensorsHeader> ReadSafetensorsHeader(std::istream& file, uint
   if (data_start > file_bytes) return DamagedFile("it is truncated within its header");
   std::string text(header_bytes, '\0');
   file.read(text.data(), std::ssize(text));
-  TESSERA_RETURN_IF_ERROR(CheckJsonLimits(text, kMostHeaderItems));
+  TESSERA_RETURN_IF_ERROR(CheckJsonLimits(text, kMaxHeaderItems));
   Json json = Json::parse(text, nullptr, false);
   if (!json.is_object()) return DamagedFile("its header is no JSON object");
 

@@ -12,7 +12,7 @@
 namespace tessera::internal {
 
 inline constexpr uint64_t kLargestHeader = 16 << 20;
-inline constexpr size_t kMostHeaderItems = size_t{1} << 21;  // Enough for 150,000 tensors.
+inline constexpr size_t kMaxHeaderItems = size_t{1} << 21;  // Enough for 150,000 tensors.
 inline constexpr char kMetadataKey[] = "__metadata__";
 
 struct StoredTensor {

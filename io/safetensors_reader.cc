@@ -33,7 +33,7 @@ absl::StatusOr<std::map<std::string, std::string>> ReadWeightMap(const std::stri
   const absl::StatusOr<std::string> bytes = ReadFile(path, kLargestHeader);
   if (!bytes.ok()) return bytes.status();
   TESSERA_ASSIGN_OR_RETURN(const std::string text, DecodeText(*bytes));
-  TESSERA_RETURN_IF_ERROR(CheckJsonLimits(text, kMostHeaderItems));
+  TESSERA_RETURN_IF_ERROR(CheckJsonLimits(text, kMaxHeaderItems));
   nlohmann::json index = nlohmann::json::parse(text, nullptr, false);
   if (!index.is_object() || !index["weight_map"].is_object()) {
     return Error(absl::StatusCode::kDataLoss, "it is no JSON object with a weight_map. Give the ",

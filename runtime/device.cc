@@ -63,9 +63,9 @@ absl::StatusOr<BufferRef> Device::TryAllocate(size_t bytes, std::string_view own
   return pool_->TryAllocate(bytes, owner);
 }
 
-absl::Status Device::HoldGuest(void* cuda_stream) {
+absl::Status Device::MakeGuestWait(void* cuda_stream) {
   CudaInterop* cuda = backend_->cuda_interop();
-  return cuda != nullptr ? cuda->HoldGuest(cuda_stream) : stream_.Synchronize();
+  return cuda != nullptr ? cuda->MakeGuestWait(cuda_stream) : stream_.Synchronize();
 }
 
 absl::Status Device::WaitForGuest(void* cuda_stream) {

@@ -75,8 +75,9 @@ class Device {
   }
 
   // As the CudaInterop methods of the same names. On a device without CudaInterop, the other
-  // library's work runs on the calling thread, so HoldGuest blocks and WaitForGuest does nothing.
-  absl::Status HoldGuest(void* cuda_stream);
+  // library's work runs on the calling thread, so MakeGuestWait blocks and WaitForGuest does
+  // nothing.
+  absl::Status MakeGuestWait(void* cuda_stream);
   absl::Status WaitForGuest(void* cuda_stream);
 
   // Fails if this device's memory cannot be shared with other code, as on a plug-in's device.

@@ -15,12 +15,12 @@ constexpr char kClosed[] = "its Context has been destroyed. Keep the Context ali
 
 // "CPU:0, GPU:0 (camera), GPU:1"
 std::string ListDevices(const std::vector<DeviceRef>& devices) {
-  constexpr size_t kMostListed = 24;
+  constexpr size_t kMaxListed = 24;
   std::string text;
-  for (size_t i = 0; i < std::min(devices.size(), kMostListed); ++i) {
+  for (size_t i = 0; i < std::min(devices.size(), kMaxListed); ++i) {
     absl::StrAppend(&text, i == 0 ? "" : ", ", devices[i]->title());
   }
-  return devices.size() > kMostListed ? text + ", ..." : text;
+  return devices.size() > kMaxListed ? text + ", ..." : text;
 }
 
 }  // namespace

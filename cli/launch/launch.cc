@@ -218,8 +218,8 @@ class Launcher {
     for (RankPipe& pipe : pipes_) {
       // Enough reads to drain a full pipe. The bound is needed because a rank's orphaned child may
       // keep writing forever.
-      constexpr int kMostReads = 64;
-      for (int reads = 0; reads < kMostReads && pipe.Read(); ++reads) continue;
+      constexpr int kMaxReads = 64;
+      for (int reads = 0; reads < kMaxReads && pipe.Read(); ++reads) continue;
       pipe.Close();
     }
     TimePoint give_up_at = TimePoint::max();

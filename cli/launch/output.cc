@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kLongestLine = size_t{1} << 16;
 constexpr size_t kFullBytes = size_t{1} << 20;
-constexpr size_t kMostBytes = size_t{64} << 20;
+constexpr size_t kMaxBytes = size_t{64} << 20;
 
 bool IsWritable(int descriptor) {
   pollfd watched = {descriptor, POLLOUT, 0};
@@ -29,7 +29,7 @@ bool OutputQueue::is_full() const { return queued_bytes_ >= kFullBytes; }
 bool OutputQueue::is_closed() const { return error_ == EPIPE; }
 
 void OutputQueue::Add(std::string_view line) {
-  if (queued_bytes_ >= kMostBytes) {
+  if (queued_bytes_ >= kMaxBytes) {
     lost_bytes_ += line.size();
     return;
   }

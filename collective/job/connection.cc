@@ -18,7 +18,7 @@ namespace tessera::internal {
 namespace {
 
 // A peer for which this many bytes are still unsent is taken to have stopped reading.
-constexpr size_t kMostUnsent = size_t{64} << 20;
+constexpr size_t kMaxUnsent = size_t{64} << 20;
 
 std::atomic<bool> is_open_socket[1 << 14];
 
@@ -158,7 +158,7 @@ absl::Status Connection::Receive(size_t largest, Clock::duration silence,
     last_heard_ = now;
   }
   unread_.erase(0, start);
-  if (count < 0 && (now - last_heard_ > silence || unsent_.size() > kMostUnsent)) {
+  if (count < 0 && (now - last_heard_ > silence || unsent_.size() > kMaxUnsent)) {
     return Error(absl::StatusCode::kUnavailable, "it has been silent for ",
                  std::chrono::duration_cast<std::chrono::milliseconds>(silence).count(),
                  " ms, so it is stopped or its link is cut");

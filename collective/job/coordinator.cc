@@ -15,7 +15,7 @@ namespace {
 // Limits for clients that have not yet identified themselves with a Hello message.
 constexpr size_t kLargestHello = 4096;
 constexpr auto kHelloTime = std::chrono::seconds(5);
-constexpr size_t kMostUnidentifiedClients = 256;
+constexpr size_t kMaxUnidentifiedClients = 256;
 
 struct RemoteArrival : Arrival {
   int64_t ticket = 0;
@@ -109,7 +109,7 @@ void Coordinator::Poll() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
     return;
   }
-  if (clients_.size() - ranks_.size() >= kMostUnidentifiedClients) {
+  if (clients_.size() - ranks_.size() >= kMaxUnidentifiedClients) {
     clients_.erase(std::ranges::find(clients_, -1, &Client::rank));
   }
   clients_.push_back({Connection(std::move(socket)), clock_.Now()});

@@ -50,7 +50,10 @@ class UccTransport final : public Transport {
     team.ep = nodes.first;
     team.ep_range = UCC_COLLECTIVE_EP_RANGE_CONTIG;
     TESSERA_UCC(ucc_team_create_post, &context_.handle, 1, &team, &team_);
-    return Await([&] { return Ucc().ucc_team_create_test(team_); }, "making a team");
+    const absl::Status made =
+        Await([&] { return Ucc().ucc_team_create_test(team_); }, "making a team");
+    is_idle_ = made.ok();
+    return made;
   }
 
   // UCC's own timeout flag stays off: with it, a collective whose peer has died can report success.
@@ -158,7 +161,7 @@ class UccTransport final : public Transport {
   }
 
   UccContext context_;
-  bool is_idle_ = false;    // True if the last collective has completed.
+  bool is_idle_ = false;    // True if the team exists and has no unfinished collective.
   Peers* peers_ = nullptr;  // Of the call in progress.
   int node_count_ = 0;
   int64_t confirmations_ = 0;

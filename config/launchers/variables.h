@@ -8,7 +8,7 @@
 
 namespace tessera::internal {
 
-inline constexpr int kMostRanks = 1 << 16;
+inline constexpr int kMaxRanks = 1 << 16;
 
 // Reads environment variables, and records which ones were read and the first error. After an error
 // the getters return harmless values, so the caller need only check status() at the end.
@@ -22,7 +22,7 @@ class LauncherVariables {
   // Without `otherwise`, the variable is required.
   std::string Text(const char* name, const std::optional<std::string>& otherwise = {});
   int Number(const char* name, std::optional<int> otherwise = {}, int low = 0,
-             int high = kMostRanks);
+             int high = kMaxRanks);
   int Port(const char* name, std::optional<int> otherwise = {});
   // The last digits of a job's number.
   int LastDigits(const char* name, size_t digits);

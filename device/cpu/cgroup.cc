@@ -1,5 +1,7 @@
 #include "tessera/device/cpu/cgroup.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -92,6 +94,11 @@ CgroupLimits ReadCgroupLimits(const std::string& root) {
     Tighten(limits.memory_bytes, ReadLimit(folder + "/memory.limit_in_bytes"));
   }
   return limits;
+}
+
+int64_t UsableHostBytes() {
+  const int64_t installed = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  return std::min(installed, ReadCgroupLimits().memory_bytes.value_or(installed));
 }
 
 }  // namespace tessera::internal

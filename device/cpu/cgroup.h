@@ -15,4 +15,7 @@ struct CgroupLimits {
 // `root` is put before every path.
 CgroupLimits ReadCgroupLimits(const std::string& root = "");
 
+// The host's memory, or as much of it as the cgroup allows.
+int64_t UsableHostBytes();
+
 }  // namespace tessera::internal

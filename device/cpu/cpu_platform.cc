@@ -134,8 +134,7 @@ std::string ProcessorName() {
 PhysicalDevice DescribeHost() {
   PhysicalDevice host = {.model = ProcessorName(), .cores = GetAffinity()};
   const CgroupLimits limits = ReadCgroupLimits();
-  host.memory_bytes = std::min(int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE),
-                               limits.memory_bytes.value_or(INT64_MAX));
+  host.memory_bytes = UsableHostBytes();
   const auto cores = static_cast<double>(host.cores.size());
   host.threads = static_cast<int>(std::ceil(std::min(cores, limits.cpus.value_or(cores))));
   return host;

@@ -46,7 +46,11 @@ struct ThreadPool::Job {
     for (; piece < pieces; piece = next++) {
       const auto edge = [&](int64_t i) { return count / pieces * i + std::min(i, count % pieces); };
       const int64_t at = backward ? pieces - 1 - piece : piece;
-      body(edge(at), edge(at + 1));
+      try {
+        body(edge(at), edge(at + 1));
+      } catch (...) {
+        if (!has_thrown.exchange(true)) thrown = std::current_exception();
+      }
     }
     inside_job = false;
   }
@@ -57,6 +61,9 @@ struct ThreadPool::Job {
   bool backward;
   std::atomic<int64_t> next;
   std::atomic<int> helpers = 0;
+  // The first exception of a piece. The caller gets it once no thread uses the job any more.
+  std::atomic<bool> has_thrown = false;
+  std::exception_ptr thrown{};
 };
 
 ThreadPool::ThreadPool(int size, std::vector<int> cores) : size_(size), cores_(std::move(cores)) {}
@@ -139,6 +146,7 @@ void ThreadPool::ParallelFor(int64_t count, int64_t grain, Body body) {
   SpinToLock(lock);
   finished_.wait(lock, done);
   Withdraw(job);
+  if (job.thrown != nullptr) std::rethrow_exception(job.thrown);
 }
 
 void ThreadPool::RunOnCores(absl::FunctionRef<void()> work) {

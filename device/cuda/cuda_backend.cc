@@ -144,7 +144,7 @@ StreamLoan CudaBackend::Lend() {
   return LoanOf(std::move(pin), queue());
 }
 
-std::shared_ptr<void> CudaBackend::HostGuest(GuestSlice& slice) {
+std::shared_ptr<void> CudaBackend::BindGuest(GuestSlice& slice) {
   struct Lease {
     ~Lease() {
       if (outer_context != nullptr) Cu().cuCtxSetCurrent(outer_context);
@@ -191,8 +191,8 @@ absl::StatusOr<StreamLoan> CudaBackend::LendExtra() {
   return LoanOf(std::move(pin), twin);
 }
 
-absl::Status CudaBackend::HoldGuest(void* cuda_stream) {
-  return queue()->HoldGuest(static_cast<CUstream>(cuda_stream));
+absl::Status CudaBackend::MakeGuestWait(void* cuda_stream) {
+  return queue()->MakeGuestWait(static_cast<CUstream>(cuda_stream));
 }
 
 absl::Status CudaBackend::WaitForGuest(void* cuda_stream) {

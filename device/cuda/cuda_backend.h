@@ -52,10 +52,10 @@ class CudaBackend final : public DeviceBackend,
   StreamLoan Lend() override;
   absl::StatusOr<StreamLoan> LendExtra() override;
 
-  absl::Status HoldGuest(void* cuda_stream) override;
+  absl::Status MakeGuestWait(void* cuda_stream) override;
   absl::Status WaitForGuest(void* cuda_stream) override;
   absl::StatusOr<std::shared_ptr<Event>> RecordOnGuest(void* cuda_stream) override;
-  std::shared_ptr<void> HostGuest(GuestSlice& slice) override;
+  std::shared_ptr<void> BindGuest(GuestSlice& slice) override;
   const std::string& whole_card() const override { return whole_card_; }
   absl::Status RunInContext(absl::FunctionRef<absl::Status()> call) override;
   absl::StatusOr<void*> LibraryHandle(std::string_view library,

@@ -6,7 +6,7 @@
 namespace tessera::internal {
 namespace {
 
-constexpr size_t kMostBuffers = (size_t{64} << 20) / Card::kUploadBufferBytes;
+constexpr size_t kMaxBuffers = (size_t{64} << 20) / Card::kUploadBufferBytes;
 
 }  // namespace
 
@@ -15,7 +15,7 @@ PinnedRing::~PinnedRing() {
 }
 
 absl::StatusOr<std::shared_ptr<void>> PinnedRing::TakeBuffer() {
-  if (in_flight_.size() == kMostBuffers) TESSERA_RETURN_IF_ERROR(in_flight_.front().read->Wait());
+  if (in_flight_.size() == kMaxBuffers) TESSERA_RETURN_IF_ERROR(in_flight_.front().read->Wait());
   while (!in_flight_.empty() && in_flight_.front().read->IsDone()) in_flight_.pop_front();
   std::shared_ptr<void> buffer = card_.NewUploadBuffer();
   if (buffer == nullptr) return Exhausted("no pinned host memory is left. Free some.");

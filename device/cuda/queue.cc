@@ -106,7 +106,7 @@ absl::Status Queue::WaitFor(Event& event) {
   return TESSERA_CU(cuStreamWaitEvent, stream_, static_cast<QueueEvent&>(event).handle(), 0);
 }
 
-absl::Status Queue::HoldGuest(CUstream guest) {
+absl::Status Queue::MakeGuestWait(CUstream guest) {
   if (guest == stream_) return absl::OkStatus();
   const CurrentContext current(card_.context());  // A default stream is per context.
   TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> tail, Record());

@@ -21,7 +21,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
 
   absl::StatusOr<std::shared_ptr<Event>> Record();
   absl::Status WaitFor(Event& event);
-  absl::Status HoldGuest(CUstream guest);
+  absl::Status MakeGuestWait(CUstream guest);
   absl::Status WaitForGuest(CUstream guest);
   absl::StatusOr<std::shared_ptr<Event>> RecordOnGuest(CUstream guest);
   std::unique_ptr<Timestamp> RecordTime();

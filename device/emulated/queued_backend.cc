@@ -18,7 +18,7 @@ namespace {
 // As on a real card, a caller blocks once this many tasks are queued, or this many bytes are
 // waiting to be uploaded.
 constexpr size_t kQueueDepth = 1024;
-constexpr size_t kMostStagedBytes = size_t{64} << 20;
+constexpr size_t kMaxStagedBytes = size_t{64} << 20;
 
 class HostEvent final : public Event {
  public:
@@ -136,7 +136,7 @@ absl::Status QueuedBackend::Launch(KernelCall& call) {
 }
 
 absl::Status QueuedBackend::CopyFromHost(void* to, const void* from, size_t bytes) {
-  if (staged_bytes_ + bytes > kMostStagedBytes) return CopyToHost(to, from, bytes);
+  if (staged_bytes_ + bytes > kMaxStagedBytes) return CopyToHost(to, from, bytes);
   const char* source = static_cast<const char*>(from);
   staged_bytes_ += bytes;
   Enqueue([this, to, staged = std::vector<char>(source, source + bytes)] {

@@ -18,7 +18,7 @@ using Clock = std::chrono::steady_clock;
 // its pages.
 constexpr std::chrono::seconds kLongestWaitForNeighbour(5);
 // Moving pages is retried, because other threads may take the pages that were just made spare.
-constexpr int kMostPageMoves = 16;
+constexpr int kMaxPageMoves = 16;
 
 // Every pool in the process, so that one can ask those on its device for their idle pages.
 class PoolRegistry {
@@ -177,7 +177,7 @@ Pool::Attempt Pool::FindByMovingPages(Request request) {
     std::unique_lock lock(lock_);
     Attempt attempt = Find(request);
     lock.unlock();
-    if (attempt.missing_bytes == 0 || moves == kMostPageMoves) return attempt;
+    if (attempt.missing_bytes == 0 || moves == kMaxPageMoves) return attempt;
     const absl::StatusOr<size_t> unmapped = UnmapIdle(attempt.missing_bytes, std::nullopt);
     if (!unmapped.ok()) return {.shortage = Shortage::kDeviceError, .error = unmapped.status()};
     if (*unmapped == 0) return attempt;

@@ -168,7 +168,7 @@ absl::StatusOr<LoadedExecutable> Client::Compile(const std::string& text) {
   if (by_text_.contains(text)) return executable;
   cache_.push_front({text, executable});
   by_text_[cache_.front().text] = cache_.begin();
-  if (cache_.size() > kMostExecutables) {
+  if (cache_.size() > kMaxExecutables) {
     by_text_.erase(cache_.back().text);
     cache_.pop_back();
   }

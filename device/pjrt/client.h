@@ -42,7 +42,7 @@ struct MemoryUsage {
 class Client {
  public:
   // How many executables a client keeps for later calls.
-  static constexpr size_t kMostExecutables = 1024;
+  static constexpr size_t kMaxExecutables = 1024;
 
   // The process has one client for each library and set of options, and never destroys it: starting
   // one is slow, and a TPU admits only one.

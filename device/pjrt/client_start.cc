@@ -59,14 +59,14 @@ absl::StatusOr<PJRT_Client*> CreateWithoutPreallocation(const PJRT_Api& api, con
 
 // XLA's CPU plug-in aborts on a count that it cannot use.
 absl::Status CheckDeviceCountOption(const Options& options) {
-  constexpr int kMostDevices = 256;
+  constexpr int kMaxCpuDevices = 256;
   const auto entry = options.find("cpu_device_count");
   int count = 0;
   if (entry == options.end() ||
-      (absl::SimpleAtoi(entry->second, &count) && count >= 1 && count <= kMostDevices)) {
+      (absl::SimpleAtoi(entry->second, &count) && count >= 1 && count <= kMaxCpuDevices)) {
     return absl::OkStatus();
   }
-  return Invalid("cpu_device_count is ", entry->second, ". Give 1 to ", kMostDevices, ".");
+  return Invalid("cpu_device_count is ", entry->second, ". Give 1 to ", kMaxCpuDevices, ".");
 }
 
 class Clients {

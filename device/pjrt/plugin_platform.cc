@@ -1,8 +1,7 @@
 #include "tessera/device/pjrt/plugin_platform.h"
 
-#include <unistd.h>
-
 #include "tessera/base/status.h"
+#include "tessera/device/cpu/cgroup.h"
 #include "tessera/device/pjrt/plugin_backend.h"
 
 namespace tessera::internal {
@@ -17,7 +16,7 @@ class PluginPlatform final : public Platform {
 
   absl::StatusOr<std::vector<PhysicalDevice>> Enumerate(bool /*start_driver*/) override {
     // A plug-in that reports no limit is taken to use the host's memory, as XLA's CPU one does.
-    const int64_t host_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    const int64_t host_bytes = UsableHostBytes();
     std::vector<PhysicalDevice> devices;
     for (PJRT_Device* device : client_.devices()) {
       TESSERA_ASSIGN_OR_RETURN(std::string model, client_.ModelOf(device));

@@ -9,7 +9,7 @@ namespace {
 
 // Queued work keeps its buffers alive, so a caller blocks once more than this many executions and
 // copies are unfinished.
-constexpr size_t kMostUnfinished = 64;
+constexpr size_t kMaxUnfinished = 64;
 
 class AllOf final : public Event {
  public:
@@ -40,7 +40,7 @@ absl::Status PluginStream::Track(std::shared_ptr<Event> done) {
   std::unique_lock lock(mutex_);
   ForgetFinished();
   unfinished_.push_back(std::move(done));
-  if (unfinished_.size() <= kMostUnfinished) return absl::OkStatus();
+  if (unfinished_.size() <= kMaxUnfinished) return absl::OkStatus();
   const std::shared_ptr<Event> oldest = unfinished_.front();
   lock.unlock();
   oldest->Wait().IgnoreError();  // Synchronize reports the failure, if any.

@@ -26,7 +26,7 @@ SmPartition PartitionOf(const Slice& slice) {
 // returns what a slice holds, or "" to leave the slice out.
 std::string ListHolders(const Slice& wanted, const std::vector<Entry>& others,
                         absl::FunctionRef<std::string(const Slice&)> describe) {
-  constexpr size_t kMostListed = 12;
+  constexpr size_t kMaxListed = 12;
   std::vector<std::string> holders;
   for (const Entry& entry : others) {
     for (const Slice& slice : entry.slices) {
@@ -34,8 +34,8 @@ std::string ListHolders(const Slice& wanted, const std::vector<Entry>& others,
       if (!held.empty()) holders.push_back(DescribeHolder(entry, slice) + " holds " + held);
     }
   }
-  if (holders.size() > kMostListed) {
-    holders.resize(kMostListed);
+  if (holders.size() > kMaxListed) {
+    holders.resize(kMaxListed);
     holders.emplace_back("and more that tessera stats lists");
   }
   return absl::StrJoin(holders, ", ");

@@ -39,9 +39,9 @@ bool IsPlausible(const Slice& slice) {
 }
 
 bool IsPlausible(const Entry& entry) {
-  constexpr size_t kMostItems = 16384;
-  return entry.pid > 0 && entry.slices.size() <= kMostItems && entry.members.size() <= kMostItems &&
-         !(entry.is_run && entry.slices.empty()) &&
+  constexpr size_t kMaxEntryItems = 16384;
+  return entry.pid > 0 && entry.slices.size() <= kMaxEntryItems &&
+         entry.members.size() <= kMaxEntryItems && !(entry.is_run && entry.slices.empty()) &&
          std::ranges::all_of(entry.slices, [](const Slice& slice) { return IsPlausible(slice); }) &&
          std::ranges::all_of(entry.members, IsSize, &Member::used_bytes);
 }

@@ -110,7 +110,7 @@ FileLock::~FileLock() {
 }
 
 // The lock belongs to the open file, which the mapping keeps open. The mapping is never touched.
-Presence::Presence(const std::string& path, int64_t id) {
+EntryKeepAlive::EntryKeepAlive(const std::string& path, int64_t id) {
   const Descriptor file = HoldByDescriptor(path, id);
   if (!file) return;
   void* mapping = mmap(nullptr, kMappedBytes, PROT_NONE, MAP_SHARED, file.get(), 0);
@@ -119,7 +119,7 @@ Presence::Presence(const std::string& path, int64_t id) {
   mapping_ = mapping;
 }
 
-Presence::~Presence() {
+EntryKeepAlive::~EntryKeepAlive() {
   if (mapping_ != nullptr) munmap(mapping_, kMappedBytes);
 }
 

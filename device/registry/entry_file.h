@@ -59,12 +59,12 @@ class FileLock {
 
 // Keeps an entry alive while this object and its process live. The lock is held through a memory
 // mapping, because a program might close a descriptor, and a forked child would share one.
-class Presence {
+class EntryKeepAlive {
  public:
-  Presence(const std::string& path, int64_t id);
-  ~Presence();
-  Presence(const Presence&) = delete;
-  Presence& operator=(const Presence&) = delete;
+  EntryKeepAlive(const std::string& path, int64_t id);
+  ~EntryKeepAlive();
+  EntryKeepAlive(const EntryKeepAlive&) = delete;
+  EntryKeepAlive& operator=(const EntryKeepAlive&) = delete;
 
   bool is_held() const { return mapping_ != nullptr; }
 

@@ -22,8 +22,8 @@ class Registry {
   const std::string& folder() const { return folder_; }
   std::vector<Entry> List() const { return ListEntries(folder_); }
   // Stores the entry in a new file, and sets `entry.path`. The caller must lock the entry, with
-  // Presence or HoldByDescriptor, before it destroys this Registry, or the entry is removed as
-  // dead.
+  // EntryKeepAlive or HoldByDescriptor, before it destroys this Registry, or the entry is removed
+  // as dead.
   absl::Status Add(Entry& entry) const;
 
  private:

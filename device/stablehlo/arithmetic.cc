@@ -100,7 +100,7 @@ Value SaturatedErf(const Value& x) {
   return Select(Abs(x) >= rounds_to_one_from, Unary("stablehlo.sign", x), Unary("chlo.erf", x));
 }
 
-Value Opaque(const Value& x) { return Unary("stablehlo.optimization_barrier", x); }
+Value OptimizationBarrier(const Value& x) { return Unary("stablehlo.optimization_barrier", x); }
 
 Value Unary(std::string_view instruction, const Value& x) {
   return x.builder->Add({instruction, {x}, {x}});

@@ -39,7 +39,7 @@ Value SaturatedErf(const Value& x);
 // An optimization barrier for a constant. Without it, the compiler would reassociate sums that
 // contain the constant, and replace a division by it with a multiplication by its rounded
 // reciprocal.
-Value Opaque(const Value& x);
+Value OptimizationBarrier(const Value& x);
 
 // Any instruction whose result has the type of its operands.
 Value Unary(std::string_view instruction, const Value& x);

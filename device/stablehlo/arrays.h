@@ -32,7 +32,7 @@ using Reducer = absl::FunctionRef<Values(const Values&)>;
 using Merge = Value (*)(const Value&, const Value&);
 inline Value Plus(const Value& a, const Value& b) { return a + b; }
 inline Value Times(const Value& a, const Value& b) { return a * b; }
-inline Value Either(const Value& a, const Value& b) { return a | b; }
+inline Value AnyOf(const Value& a, const Value& b) { return a | b; }
 
 // The reduced axes stay, with a length of 1.
 Values Reduce(const Values& xs, const Values& identities, const Ints& axes, Reducer reducer);

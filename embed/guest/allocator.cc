@@ -75,7 +75,7 @@ absl::StatusOr<void*> Allocator::Allocate(size_t bytes) const {
 
 absl::StatusOr<void*> Allocator::Allocate(size_t bytes, void* cuda_stream) const {
   TESSERA_ASSIGN_OR_RETURN(void* const memory, Allocate(bytes));
-  const absl::Status status = state_->device->HoldGuest(cuda_stream);
+  const absl::Status status = state_->device->MakeGuestWait(cuda_stream);
   if (status.ok()) return memory;
   Free(memory).IgnoreError();
   return status;

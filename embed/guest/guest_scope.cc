@@ -72,7 +72,7 @@ absl::Status GuestScope::Open(Context& context, std::string_view device) {
   TESSERA_RETURN_IF_ERROR(enabled);
   auto state = std::make_unique<State>(found);
   state->slice.account = std::make_shared<internal::PoolAccount>(std::move(found));
-  state->lease = cuda->HostGuest(state->slice);
+  state->lease = cuda->BindGuest(state->slice);
   state->outer = internal::SetThreadGuestSlice(&state->slice);
   state_ = std::move(state);
   return absl::OkStatus();

@@ -161,7 +161,7 @@ absl::StatusOr<DLManagedTensorVersioned*> ToDlpack(const Tensor& tensor,
     TESSERA_RETURN_IF_ERROR(tensor.Wait());
   }
   TESSERA_RETURN_IF_ERROR(tensor.status());
-  TESSERA_RETURN_IF_ERROR(device.HoldGuest(options.cuda_stream));
+  TESSERA_RETURN_IF_ERROR(device.MakeGuestWait(options.cuda_stream));
 
   auto* exported = new internal::Exported{tensor, options.cuda_stream};
   const Shape& shape = tensor.shape();

@@ -42,7 +42,7 @@ bool IsOnlyVisibleCard(std::string uuid) {
 // itself.
 [[gnu::constructor]] void HoldShare() {
   if (registry::IsInsideRun()) {
-    new registry::Presence(std::getenv(registry::kRunVariable), registry::kOwnerId);
+    new registry::EntryKeepAlive(std::getenv(registry::kRunVariable), registry::kOwnerId);
   }
 }
 

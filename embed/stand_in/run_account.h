@@ -32,7 +32,7 @@ class RunAccount final : public internal::GuestAccount {
 
   const std::string path_;
   const int64_t id_ = internal::registry::NewId();
-  const internal::registry::Presence presence_{path_, id_};
+  const internal::registry::EntryKeepAlive presence_{path_, id_};
 
   std::mutex mutex_;
   Entry last_seen_;

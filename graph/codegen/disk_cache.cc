@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/crc/crc32c.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "tessera/base/atomic_file.h"
@@ -18,6 +17,13 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kEntrySuffix = ".kernel";
 
+// The folder may hold other files too. An entry's name starts with a hash and the suffix.
+bool IsEntryName(std::string_view name) {
+  constexpr size_t kHashDigits = 16;
+  return name.find_first_not_of("0123456789abcdef") == kHashDigits &&
+         name.substr(kHashDigits).starts_with(kEntrySuffix);
+}
+
 std::string ChecksumOf(std::string_view value) {
   return absl::StrFormat("%08x\n", static_cast<uint32_t>(absl::ComputeCrc32c(value)));
 }
@@ -25,12 +31,12 @@ std::string ChecksumOf(std::string_view value) {
 }  // namespace
 
 DiskCache DiskCache::OfThisUser() {
-  constexpr uintmax_t kMostBytes = uintmax_t{256} << 20;
-  if (const char* folder = std::getenv("TESSERA_KERNEL_CACHE")) return {folder, kMostBytes};
+  constexpr uintmax_t kMaxBytes = uintmax_t{256} << 20;
+  if (const char* folder = std::getenv("TESSERA_KERNEL_CACHE")) return {folder, kMaxBytes};
   for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "tessera/kernels"),
                                         std::pair("HOME", ".cache/tessera/kernels")}) {
     const fs::path root = absl::NullSafeStringView(std::getenv(variable));
-    if (root.is_absolute()) return {root / below, kMostBytes};
+    if (root.is_absolute()) return {root / below, kMaxBytes};
   }
   return {"", 0};
 }
@@ -65,7 +71,7 @@ void DiskCache::Trim() const {
   for (fs::directory_iterator each(folder_, error), end; !error && each != end;
        each.increment(error)) {
     // This also matches the temporary files that killed processes have left behind.
-    if (!absl::StrContains(each->path().filename().string(), kEntrySuffix)) continue;
+    if (!IsEntryName(each->path().filename().string())) continue;
     std::error_code is_gone;
     const uintmax_t bytes = each->file_size(is_gone);
     if (!is_gone) entries.emplace_back(each->last_write_time(is_gone), bytes, each->path());

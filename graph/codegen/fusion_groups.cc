@@ -13,15 +13,15 @@ namespace tessera::internal {
 namespace {
 
 // These limits bound a kernel's registers, its arguments and its compile time.
-constexpr int64_t kMostEvaluations = 400;
-constexpr int kMostReads = 200;
+constexpr int64_t kMaxEvaluations = 400;
+constexpr int kMaxReads = 200;
 constexpr int64_t kLongestRow = 16384;
-constexpr size_t kMostJoinedParts = 4;
+constexpr size_t kMaxJoinedParts = 4;
 // A kernel with up to this many elements takes as long as its launch, whatever it computes.
 constexpr int64_t kTinyKernel = 1 << 16;
 // Above this many elements, a row op is fused only if its rows are contiguous, so that its loads
 // coalesce.
-constexpr int64_t kMostScattered = 1 << 20;
+constexpr int64_t kMaxScattered = 1 << 20;
 
 // How a node can take part in a generated kernel. A kSingleOp node keeps its eager kernel.
 enum class Role {
@@ -135,7 +135,7 @@ class GroupFinder {
     }
     if (const auto form = RowFormOf(graph_, node)) {
       if (form->is_window()) return Role::kWindow;
-      const bool is_near = form->is_contiguous || form->rows * form->length <= kMostScattered;
+      const bool is_near = form->is_contiguous || form->rows * form->length <= kMaxScattered;
       return is_near && form->length > 1 && form->length <= kLongestRow ? Role::kRow
                                                                         : Role::kSingleOp;
     }
@@ -147,8 +147,7 @@ class GroupFinder {
     }
     if (node.Is("UpdateSlice")) return Role::kUpdate;
     const bool joins = node.Is("ConcatV2") || node.Is("Pack");
-    const bool is_window =
-        IsSmallMaxPool(node) || (joins && node.inputs.size() <= kMostJoinedParts);
+    const bool is_window = IsSmallMaxPool(node) || (joins && node.inputs.size() <= kMaxJoinedParts);
     return is_window ? Role::kWindow : Role::kSingleOp;
   }
 
@@ -196,8 +195,8 @@ class GroupFinder {
 
   static bool HasRoom(const Reader& reader, int64_t evaluations = 1) {
     const Candidate* candidate = reader.candidate;
-    return candidate != nullptr && candidate->reads < kMostReads &&
-           candidate->evaluations + reader.access.copies * evaluations <= kMostEvaluations;
+    return candidate != nullptr && candidate->reads < kMaxReads &&
+           candidate->evaluations + reader.access.copies * evaluations <= kMaxEvaluations;
   }
 
   // Whether the group has no op yet that dictates the form of its kernel.
@@ -429,7 +428,7 @@ class GroupFinder {
     const ProductForm form = ProductFormOf(graph_, *group.product, target_).value();
     return form.kind == ProductForm::Kind::kFewRows && form.depth == rows.row_length &&
            reader.access.copies == 1 && is_the_value(group.product->inputs[0]) &&
-           !is_the_value(group.product->inputs[1]) && reader.candidate->reads < kMostReads / 2;
+           !is_the_value(group.product->inputs[1]) && reader.candidate->reads < kMaxReads / 2;
   }
 
   // Makes a group of row ops the prologue of the few-rows products that read it. Each block then

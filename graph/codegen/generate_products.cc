@@ -58,14 +58,14 @@ Node GenerateFewRows(const Generation& generation, const FusionGroup& group,
                      const ProductForm& form) {
   constexpr int kThreads = 256;
   constexpr int kWarps = kThreads / 32;
-  constexpr int64_t kMostHeld = 12;  // Packs of 16 bytes in a thread's registers.
+  constexpr int64_t kMaxHeld = 12;  // Packs of 16 bytes in a thread's registers.
   const auto element = static_cast<int64_t>(SizeOf(form.dtype));
   const int64_t packs_of_lane = CeilDivide(form.depth * element / 16, 32);
-  const int64_t chunk = packs_of_lane <= kMostHeld ? packs_of_lane : 8;
+  const int64_t chunk = packs_of_lane <= kMaxHeld ? packs_of_lane : 8;
   // Give each warp the fewest columns with which one block per SM covers all the weights.
   const int64_t sm_count = generation.target.sm_count;
   const int64_t columns = std::clamp<int64_t>(CeilDivide(form.columns, sm_count * kWarps), 1,
-                                              std::min<int64_t>(kMostHeld / chunk, 4));
+                                              std::min<int64_t>(kMaxHeld / chunk, 4));
   // Saturating the memory bandwidth takes three blocks on each SM. The grid is then shrunk so that
   // all blocks loop about equally often.
   const int blocks_on_sm = form.rows > 1 ? 2 : 3;

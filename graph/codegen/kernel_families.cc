@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kGraphsWithLiterals = 2;
 // A kernel's arguments are limited to 4 KiB in total.
-constexpr size_t kMostSizeArguments = 200;
+constexpr size_t kMaxSizeArguments = 200;
 
 // A kernel's source, split at each `Size(n)`. There is one more piece than there are sizes.
 struct Skeleton {
@@ -65,7 +65,7 @@ void KernelFamilies::Generalize(absl::Span<GeneratedKernel> kernels) {
     family.with_literals.insert(std::move(skeleton.sizes));
   }
   for (const auto& [kernel, skeleton, family] : general) {
-    if (std::cmp_less_equal(std::ranges::count(family->varies, true), kMostSizeArguments)) {
+    if (std::cmp_less_equal(std::ranges::count(family->varies, true), kMaxSizeArguments)) {
       TakeSizesAsArguments(skeleton, family->varies, *kernel);
     }
   }

@@ -117,8 +117,8 @@ std::optional<Movement> MovementOf(const Graph& graph, const Node& node, ValueId
   if (node.Is("Transpose")) return Movement{PermutedWalk(from, AttrOf<Ints>(node, "perm"))};
   if (node.Is("Slice")) return SliceMovement(from, to, AttrOf<Ints>(node, "begin"), {});
   if (node.Is("StridedSlice")) {
-    const Lattice& lattice = *node.params->As<Lattice>();
-    return SliceMovement(from, to, lattice.begin, lattice.step);
+    const StridedRegion& region = *node.params->As<StridedRegion>();
+    return SliceMovement(from, to, region.begin, region.step);
   }
   if (!node.Is("Split")) return std::nullopt;
   const int axis = AxisFromStart(AttrOf<int64_t>(node, "axis"), from.rank());

@@ -15,7 +15,7 @@ namespace {
 
 // Constants up to this size are written into the program, where the compiler can use their values.
 // Larger ones are arguments, so that the device does not hold the weights twice.
-constexpr int64_t kMostInlinedElements = 16;
+constexpr int64_t kMaxInlinedElements = 16;
 
 class LoweredExecutable final : public Executable {
  public:
@@ -94,7 +94,7 @@ class LoweredExecutable final : public Executable {
   absl::StatusOr<hlo::Value> LowerSource(ValueId id, hlo::ProgramBuilder& builder) {
     const Value& value = graph_->values[id];
     TensorView view = value.view();
-    if (!value.is_constant() || view.size() > kMostInlinedElements) {
+    if (!value.is_constant() || view.size() > kMaxInlinedElements) {
       arguments_.push_back(id);
       return builder.AddArgument(view);
     }

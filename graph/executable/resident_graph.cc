@@ -9,11 +9,11 @@
 namespace tessera::internal {
 namespace {
 
-constexpr size_t kMostVariants = 8;
+constexpr size_t kMaxVariants = 8;
 // A capture costs about as much as it saves in this many launches.
 constexpr int64_t kLaunchesForEachCapture = 16;
 // Up to this many kernels are faster to launch one by one than as a captured graph.
-constexpr size_t kMostKernelsWithoutCapture = 2;
+constexpr size_t kMaxKernelsWithoutCapture = 2;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ ResidentGraph::ResidentGraph(const Graph& graph, Device& device, bool guarded)
       plan_(PlanMemory(graph, device, {.keeps_states_in_place = true, .fails_late = guarded})),
       kernels_(graph, plan_),
       can_capture_(device.backend().capturer() != nullptr &&
-                   plan_.steps.size() > kMostKernelsWithoutCapture) {}
+                   plan_.steps.size() > kMaxKernelsWithoutCapture) {}
 
 FaultRecord* ResidentGraph::RecordIn(char* arena) const {
   return guarded_ ? reinterpret_cast<FaultRecord*>(arena + plan_.arena_bytes) : nullptr;
@@ -66,13 +66,13 @@ bool ResidentGraph::FindVariant(const RunMemory& memory) {
     std::rotate(variants_.begin(), found, found + 1);
     return true;
   }
-  if (variants_.size() == kMostVariants) variants_.pop_back();
+  if (variants_.size() == kMaxVariants) variants_.pop_back();
   variants_.push_front({memory});
   return false;
 }
 
 bool ResidentGraph::IsWorthCapturing() const {
-  return captures_ < int64_t{2 * kMostVariants} + captured_launches_ / kLaunchesForEachCapture;
+  return captures_ < int64_t{2 * kMaxVariants} + captured_launches_ / kLaunchesForEachCapture;
 }
 
 absl::Status ResidentGraph::Launch(const RunMemory& memory) {
@@ -105,7 +105,7 @@ absl::Status ResidentGraph::Launch(const RunMemory& memory) {
     TESSERA_ASSIGN_OR_RETURN(const bool launched, captured->Launch());
     if (launched) return absl::OkStatus();
   }
-  if (++single_launches_ > int64_t{kMostVariants} + captured_launches_ / kLaunchesForEachCapture) {
+  if (++single_launches_ > int64_t{kMaxVariants} + captured_launches_ / kLaunchesForEachCapture) {
     prefers_staging_ = can_capture_;
   }
   return kernels_.Launch(device_);

@@ -28,7 +28,7 @@ bool TryToPrepend(Group& group, const Node& node) {
   }
   // Every value that is live between two nodes is an operand at that point, so this check also
   // bounds the number of intermediate results.
-  if (operands.size() > MapProgram::kMostOperands) return false;
+  if (operands.size() > MapProgram::kMaxProgramOperands) return false;
   group.operands = std::move(operands);
   group.nodes.push_back(&node);
   return true;
@@ -42,8 +42,8 @@ Node Fuse(const Graph& graph, const Group& group) {
   for (const Node* node : group.nodes) {
     for (const ValueId id : node->inputs) ++reads_left[id];
   }
-  bool is_taken[MapProgram::kPlaces] = {};
-  std::fill_n(is_taken, MapProgram::kMostOperands, true);
+  bool is_taken[MapProgram::kSlots] = {};
+  std::fill_n(is_taken, MapProgram::kMaxProgramOperands, true);
   for (const Node* node : std::views::reverse(group.nodes)) {
     const OpTraits& traits = TraitsOf(*node->op);
     const Value& result = graph.values[node->outputs[0]];
@@ -56,7 +56,7 @@ Node Fuse(const Graph& graph, const Group& group) {
       const ValueId id = node->inputs[i];
       step.operands[i] = places.at(id);
       program.widest = std::max(program.widest, SizeOf(graph.values[id].dtype));
-      if (--reads_left[id] == 0 && places[id] >= MapProgram::kMostOperands)
+      if (--reads_left[id] == 0 && places[id] >= MapProgram::kMaxProgramOperands)
         is_taken[places[id]] = false;
     }
     places[node->outputs[0]] = step.result;

@@ -15,7 +15,7 @@ namespace {
 
 // Inlining functions that call each other can produce more nodes than fit in memory, so the
 // importer estimates the size of what it adds, and stops at this limit.
-constexpr int64_t kMostInlinedBytes = int64_t{64} << 20;
+constexpr int64_t kMaxInlinedBytes = int64_t{64} << 20;
 constexpr int64_t kBytesOfStep = 256;
 constexpr int kDeepestNesting = 64;
 
@@ -204,7 +204,7 @@ class Importer {
 
   absl::Status ChargeImportBudget(int64_t bytes) {
     charged_bytes_ += bytes;
-    if (charged_bytes_ <= kMostInlinedBytes) return absl::OkStatus();
+    if (charged_bytes_ <= kMaxInlinedBytes) return absl::OkStatus();
     return Exhausted("with its functions inlined, it has over 200,000 nodes. Split the model.");
   }
 

@@ -73,7 +73,7 @@ absl::Status Interpreter::RunStep(const Step& step) {
   for (const Slot slot : step.inputs) {
     const Value* input = inputs.emplace_back(slot == kAbsent ? nullptr : &ValueAt(slot));
     if (input == nullptr) continue;
-    is_foldable &= input->is_known() && input->shape.num_elements() <= kMostFoldedElements;
+    is_foldable &= input->is_known() && input->shape.num_elements() <= kMaxFoldedElements;
   }
   const Node::Conversion conversion = ConversionFor(*step.op, inputs, narrow_);
   const Node node(step.form, inputs, device_, conversion);
@@ -109,7 +109,7 @@ bool Interpreter::TryToFold(const Step& step, absl::Span<const Value* const> inp
   for (size_t i = 0; i < outputs->size(); ++i) {
     const Tensor& output = (*outputs)[i];
     if (step.outputs[i] == kAbsent) continue;
-    if (output.shape().num_elements() > kMostFoldedElements) return false;
+    if (output.shape().num_elements() > kMaxFoldedElements) return false;
     absl::StatusOr<std::string> bytes = BytesOf(output);
     if (!bytes.ok()) return false;
     values_[step.outputs[i]] =

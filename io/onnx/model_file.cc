@@ -86,7 +86,7 @@ absl::StatusOr<Value> StoredValue::Load(Device& device, std::optional<DType> nar
     return part;
   };
   const DType kept = dtype == DType::kFloat32 ? narrow.value_or(dtype) : dtype;
-  if (shape.num_elements() <= kMostFoldedElements) {
+  if (shape.num_elements() <= kMaxFoldedElements) {
     Value value = Value::OfBytes(dtype, shape, piece(0, bytes.size()));
     // Small integers are mostly shapes and axes, which never reach the device.
     if (kIndexTypes.contains(dtype)) return value;

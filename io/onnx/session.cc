@@ -12,8 +12,8 @@
 namespace tessera::internal::onnx {
 namespace {
 
-constexpr size_t kMostSignatures = 16;
-constexpr int64_t kMostTracesInARow = 3;
+constexpr size_t kMaxSignatures = 16;
+constexpr int64_t kMaxTracesInARow = 3;
 // The memory limit of the folding device. A step that needs more runs on the model's device.
 constexpr int64_t kFoldingBytes = int64_t{4} << 20;
 
@@ -58,7 +58,7 @@ Session::Session(Program program, DeviceRef device, std::optional<DType> narrow)
       inputs_(AfterConversion(program_.inputs, narrow)),
       outputs_(AfterConversion(program_.outputs, narrow)),
       host_context_({{MakeEmulatedPlatform({})}}),
-      replay_([this](const Tensors& inputs) { return Trace(inputs); }, kMostSignatures) {}
+      replay_([this](const Tensors& inputs) { return Trace(inputs); }, kMaxSignatures) {}
 
 absl::Status Session::StartHost() {
   const VirtualDevice slice = {.memory_limit = kFoldingBytes};
@@ -133,8 +133,8 @@ bool Session::ShouldReplay(const std::string& signature) {
   const auto found = std::ranges::find(known_, signature, &KnownCall::signature);
   if (found == known_.end()) {
     known_.push_front({signature});
-    if (known_.size() > kMostSignatures) known_.pop_back();
-    return ++new_in_a_row_ <= kMostTracesInARow;
+    if (known_.size() > kMaxSignatures) known_.pop_back();
+    return ++new_in_a_row_ <= kMaxTracesInARow;
   }
   known_.splice(known_.begin(), known_, found);
   new_in_a_row_ = 0;

@@ -9,7 +9,7 @@
 namespace tessera::internal::onnx {
 
 // A value of up to this size that does not depend on the inputs' elements is known on the host.
-inline constexpr int64_t kMostFoldedElements = 4096;
+inline constexpr int64_t kMaxFoldedElements = 4096;
 
 // What an edge of the graph carries: a tensor on the model's device, bytes on the host, or both.
 struct Value {

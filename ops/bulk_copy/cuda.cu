@@ -9,19 +9,19 @@ constexpr int64_t kBytesForEachBlock = int64_t{kBlock} * 4 * sizeof(uint4);
 
 // This struct is passed by value as a kernel argument. Its capacity is a template parameter so that
 // a launch with few ranges has small arguments.
-template <int kMostRanges, int kMostRecords>
+template <int kMaxRanges, int kMaxRecords>
 struct Ranges {
-  CopyRange ranges[kMostRanges];
-  uint32_t end_block[kMostRanges];
-  const FaultRecord* records[kMostRecords];
+  CopyRange ranges[kMaxRanges];
+  uint32_t end_block[kMaxRanges];
+  const FaultRecord* records[kMaxRecords];
   int record_count;
   bool if_failed;
 };
 
 // Each block finds the range that it belongs to.
-template <int kMostRanges, int kMostRecords>
+template <int kMaxRanges, int kMaxRecords>
 __global__ void __launch_bounds__(kBlock)
-    BulkCopyKernel(const __grid_constant__ Ranges<kMostRanges, kMostRecords> all) {
+    BulkCopyKernel(const __grid_constant__ Ranges<kMaxRanges, kMaxRecords> all) {
   bool failed = false;
   for (int i = 0; i < all.record_count; ++i) failed |= all.records[i]->failed != 0;
   if (failed != all.if_failed) return;
@@ -45,11 +45,11 @@ __global__ void __launch_bounds__(kBlock)
   }
 }
 
-template <int kMostRanges, int kMostRecords>
+template <int kMaxRanges, int kMaxRecords>
 absl::Status LaunchSome(absl::Span<const CopyRange> ranges,
                         absl::Span<const FaultRecord* const> records, bool if_failed,
                         const KernelContext& context) {
-  Ranges<kMostRanges, kMostRecords> all = {};
+  Ranges<kMaxRanges, kMaxRecords> all = {};
   int64_t blocks = 0;
   for (size_t i = 0; i < ranges.size(); ++i) {
     // A copy that runs only after a fault gets one block for each range. Faults are rare, and every
@@ -61,14 +61,14 @@ absl::Status LaunchSome(absl::Span<const CopyRange> ranges,
   }
   for (const FaultRecord* record : records) all.records[all.record_count++] = record;
   all.if_failed = if_failed;
-  return Launch<BulkCopyKernel<kMostRanges, kMostRecords>>(context, blocks, kBlock, all);
+  return Launch<BulkCopyKernel<kMaxRanges, kMaxRecords>>(context, blocks, kBlock, all);
 }
 
 }  // namespace
 
 absl::Status BulkCopy(Target, const BulkCopyParams& params, const KernelContext& context) {
-  constexpr int kMostRanges = 64;
-  constexpr int kMostRecords = 16;
+  constexpr int kMaxRanges = 64;
+  constexpr int kMaxRecords = 16;
   const absl::Span<const CopyRange> ranges = params.ranges;
   const absl::Span<const FaultRecord* const> records = params.records;
   const bool if_failed = params.condition == BulkCopyParams::Condition::kIfAnyFailed;
@@ -77,11 +77,11 @@ absl::Status BulkCopy(Target, const BulkCopyParams& params, const KernelContext&
   }
   // With more records than one launch takes, a range may be copied twice, which does no harm.
   absl::Status status;
-  for (size_t record = 0; record == 0 || record < records.size(); record += kMostRecords) {
-    for (size_t range = 0; range < ranges.size(); range += kMostRanges) {
-      status.Update(LaunchSome<kMostRanges, kMostRecords>(ranges.subspan(range, kMostRanges),
-                                                          records.subspan(record, kMostRecords),
-                                                          if_failed, context));
+  for (size_t record = 0; record == 0 || record < records.size(); record += kMaxRecords) {
+    for (size_t range = 0; range < ranges.size(); range += kMaxRanges) {
+      status.Update(LaunchSome<kMaxRanges, kMaxRecords>(ranges.subspan(range, kMaxRanges),
+                                                        records.subspan(record, kMaxRecords),
+                                                        if_failed, context));
     }
   }
   return status;

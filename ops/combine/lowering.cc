@@ -13,7 +13,7 @@ Values LowerCombine(const LoweringContext& context, const CombineRule& rule) {
     for (size_t i = 1; i < inputs_in_part; ++i) {
       merged = MergeOf(rule.merge)(merged, ToAccumulatorType(context.input(first + i)));
     }
-    if (rule.divisor != 1) merged = merged / Opaque(ScalarLike(merged, rule.divisor));
+    if (rule.divisor != 1) merged = merged / OptimizationBarrier(ScalarLike(merged, rule.divisor));
     results.insert(results.end(), outputs_in_part, merged);
   }
   return results;

@@ -10,7 +10,7 @@ namespace tessera {
 namespace internal {
 namespace {
 
-Lattice WholeLattice(const Shape& shape) {
+StridedRegion WholeRegion(const Shape& shape) {
   return {DimsOf(shape), Ints(shape.rank(), 0), DimsOf(shape), Ints(shape.rank(), 1)};
 }
 
@@ -84,9 +84,9 @@ Tensor StridedSlice(const Tensor& x, const Ints& begin, const Ints& end, const I
                                " and ", strides.size(), " numbers. Give equally many, at most ",
                                x.shape().rank(), ".");
     }
-    internal::Lattice lattice = internal::WholeLattice(x.shape());
+    internal::StridedRegion region = internal::WholeRegion(x.shape());
     for (size_t axis = 0; axis < begin.size(); ++axis) {
-      const int64_t length = lattice.whole[axis];
+      const int64_t length = region.whole[axis];
       const int64_t step = strides.empty() ? 1 : std::clamp(strides[axis], -length - 1, length + 1);
       if (step == 0) return internal::Invalid("a stride is 0. Give a positive or a negative one.");
       const int64_t shift = step < 0 ? 1 : 0;
@@ -95,28 +95,28 @@ Tensor StridedSlice(const Tensor& x, const Ints& begin, const Ints& end, const I
       };
       const int64_t first = clamped(begin[axis]);
       const int64_t distance = (clamped(end[axis]) - first) * (step < 0 ? -1 : 1);
-      lattice.begin[axis] = first;
-      lattice.size[axis] = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
-      lattice.step[axis] = step;
+      region.begin[axis] = first;
+      region.size[axis] = distance > 0 ? (distance - 1) / std::abs(step) + 1 : 0;
+      region.step[axis] = step;
     }
     const bool is_whole =
-        lattice.size == lattice.whole && std::ranges::count(lattice.begin, 0) == x.shape().rank();
-    return is_whole ? Identity(x) : internal::TakeLattice(x, lattice);
+        region.size == region.whole && std::ranges::count(region.begin, 0) == x.shape().rank();
+    return is_whole ? Identity(x) : internal::TakeRegion(x, region);
   });
 }
 
 Tensor Reverse(const Tensor& x, const Ints& axes) {
   return internal::Compose("Reverse", {&x}, [&]() -> absl::StatusOr<Tensor> {
-    internal::Lattice lattice = internal::WholeLattice(x.shape());
+    internal::StridedRegion region = internal::WholeRegion(x.shape());
     for (const int64_t given : axes) {
       TESSERA_ASSIGN_OR_RETURN(const int axis, internal::CheckAxis(given, x.shape().rank()));
-      if (lattice.step[axis] < 0) {
+      if (region.step[axis] < 0) {
         return internal::Invalid("axis ", axis, " is named twice. Name it once.");
       }
-      lattice.begin[axis] = lattice.whole[axis] - 1;
-      lattice.step[axis] = -1;
+      region.begin[axis] = region.whole[axis] - 1;
+      region.step[axis] = -1;
     }
-    return internal::TakeLattice(x, lattice);
+    return internal::TakeRegion(x, region);
   });
 }
 
@@ -147,11 +147,11 @@ Tensor Pad(const Tensor& x, const Ints& before, const Ints& after, const PadOpti
     TESSERA_RETURN_IF_ERROR(internal::CheckCounts("after", after, rank));
     const Tensor& value = options.value;
     const bool is_constant = options.mode == PadMode::kConstant;
-    internal::Lattice lattice = internal::WholeLattice(x.shape());
-    lattice.begin = before;
-    for (int axis = 0; axis < rank; ++axis) lattice.whole[axis] += before[axis] + after[axis];
-    TESSERA_RETURN_IF_ERROR(Shape(lattice.whole).status());
-    if (is_constant && value.is_null()) return internal::PlaceOnLattice(x, lattice);
+    internal::StridedRegion region = internal::WholeRegion(x.shape());
+    region.begin = before;
+    for (int axis = 0; axis < rank; ++axis) region.whole[axis] += before[axis] + after[axis];
+    TESSERA_RETURN_IF_ERROR(Shape(region.whole).status());
+    if (is_constant && value.is_null()) return internal::PlaceInRegion(x, region);
     if (!value.is_null() && internal::IsFailed(value)) return value;
     if (!value.is_null() &&
         (!is_constant || value.shape().rank() != 0 || value.dtype() != x.dtype())) {

@@ -13,7 +13,7 @@ PlanOr PrepareConvolution(Target, const ConvParams&, const KernelContext&, Kerne
 }
 
 absl::Status Convolve(Target, const ConvParams& params, const KernelContext& context) {
-  return ConvolvePlainly(params, context);
+  return ConvolveFallback(params, context);
 }
 
 }  // namespace tessera::internal::cuda

@@ -137,7 +137,7 @@ PlanOr PrepareConvolution(Target, const ConvParams& p, const KernelContext& c, K
 
 absl::Status Convolve(Target, const ConvParams& p, const KernelContext& c) {
   const auto* engine = dynamic_cast<const CudnnEngine*>(c.plan);
-  if (engine == nullptr) return ConvolvePlainly(p, c);
+  if (engine == nullptr) return ConvolveFallback(p, c);
   const auto data = [&](ConvPart part) { return ViewOfPart(part, p.result, c).data; };
   return engine->Run({data(ConvPart::kImage), data(ConvPart::kFilter), data(ConvPart::kOutput)}, c);
 }

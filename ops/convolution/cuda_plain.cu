@@ -3,7 +3,7 @@
 
 namespace tessera::internal::cuda {
 
-absl::Status ConvolvePlainly(const ConvParams& params, const KernelContext& context) {
+absl::Status ConvolveFallback(const ConvParams& params, const KernelContext& context) {
   return RunPlainConvolution<Each>(params, context);
 }
 

@@ -139,7 +139,7 @@ absl::StatusOr<std::shared_ptr<const KernelPlan>> PrepareConvolution(Target,
                                                                      const KernelContext& context,
                                                                      KernelPlans& plans);
 absl::Status Convolve(Target, const ConvParams& params, const KernelContext& context);
-absl::Status ConvolvePlainly(const ConvParams& params, const KernelContext& context);
+absl::Status ConvolveFallback(const ConvParams& params, const KernelContext& context);
 }  // namespace cuda
 
 }  // namespace tessera::internal

@@ -88,10 +88,10 @@ bool MapWholeRows(MapLoop loop, const Walk& walk, const KernelContext& c, int64_
 
 void RunProgramOn(const MapProgram& program, const KernelContext& c, int64_t begin, int64_t end) {
   constexpr size_t kTileBytes = 2048;
-  alignas(64) char tiles[MapProgram::kPlaces][kTileBytes];
+  alignas(64) char tiles[MapProgram::kSlots][kTileBytes];
   const auto length = static_cast<int64_t>(kTileBytes / program.widest);
-  const void* places[MapProgram::kPlaces];
-  for (int i = 0; i < MapProgram::kPlaces; ++i) places[i] = tiles[i];
+  const void* places[MapProgram::kSlots];
+  for (int i = 0; i < MapProgram::kSlots; ++i) places[i] = tiles[i];
   absl::InlinedVector<std::pair<size_t, Walk>, 2> broadcasts;
   for (size_t k = 0; k < c.inputs.size(); ++k) {
     const TensorView& input = c.input(k);

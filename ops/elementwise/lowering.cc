@@ -35,7 +35,8 @@ Value Saturate(const Value& x, Type type) {
 }  // namespace
 
 Value FloorQuotient(const Value& a, const Value& b, const LoweringContext& context) {
-  if (a.type.is_floating()) return Floor(RoundTo(a / Opaque(b), context.input(0).type));
+  if (a.type.is_floating())
+    return Floor(RoundTo(a / OptimizationBarrier(b), context.input(0).type));
   const Value safe = SafeDivisor(a, b, context);
   return Quotient(a, b, safe) - Convert(HasWrongSign(a % safe, b), a.type);
 }
@@ -60,7 +61,7 @@ Value Power(const Value& base, const Value& power, const LoweringContext& contex
   const Value all_powers = BroadcastTo(power, dims);
   context.ReportFault(all_powers < 0, power);
   const auto has_more_bits = [](const Values& state) {
-    return Reshape(Reduce(Flatten(state[2] > 0), false, {0}, Either), {});
+    return Reshape(Reduce(Flatten(state[2] > 0), false, {0}, AnyOf), {});
   };
   const auto take_one_bit = [](const Values& state) -> Values {
     const Value& result = state[0];

@@ -12,10 +12,10 @@
 namespace tessera::internal {
 
 struct MapProgram {
-  // A place is a numbered slot that holds one tile. The first kMostOperands places are for the
-  // kernel's inputs, and the others hold the steps' results.
-  static constexpr int kMostOperands = 10;
-  static constexpr int kPlaces = 2 * kMostOperands + 1;
+  // A place is a numbered slot that holds one tile. The first kMaxProgramOperands places are for
+  // the kernel's inputs, and the others hold the steps' results.
+  static constexpr int kMaxProgramOperands = 10;
+  static constexpr int kSlots = 2 * kMaxProgramOperands + 1;
 
   struct Step {
     std::string_view name;

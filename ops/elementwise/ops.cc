@@ -225,7 +225,7 @@ template <typename Op, typename... Rest>
   };
   if (!Op::kFault.empty() || Op::kArity == 3 || !is_plain(model) ||
       !(... && matches(ImplOf(rest))) || !Op::kDTypes.contains(model->dtype) ||
-      !IsPlainlyPlaced(*model->device)) {
+      !CanUseFastPath(*model->device)) {
     return {};
   }
   Device& device = *model->device;

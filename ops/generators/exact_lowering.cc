@@ -46,7 +46,7 @@ Value SumRoundedToOdd(const Value& a, const Value& b) {
 
 Value ExactArithmetic::Constant(double number) const {
   const double rounded = is_double() ? number : static_cast<float>(number);
-  return Opaque(ToValue(builder_, DType::kFloat64, rounded));
+  return OptimizationBarrier(ToValue(builder_, DType::kFloat64, rounded));
 }
 
 // Boldo and Melquiond, "Emulation of a FMA and correctly-rounded sums".

@@ -102,7 +102,7 @@ Value Permutation(const Key& key, const Value& positions) {
   while ((int64_t{1} << 2 * half) < count) ++half;
   // The state is the indices, and which of them must go through the network once more.
   const auto is_unfinished = [](const Values& state) {
-    return Reshape(Reduce(state[1], false, {0}, Either), {});
+    return Reshape(Reduce(state[1], false, {0}, AnyOf), {});
   };
   const auto advance = [&](const Values& state) -> Values {
     const Value index = Select(state[1], FeistelNetwork(key, state[0], half), state[0]);

@@ -122,11 +122,15 @@ struct ScatterOp : BuiltInOp {
   // that equal the result.
   static Gradients MinMaxGradient(const GradientContext& c) {
     const Tensor& rows = c.inputs[1];
-    const DType dtype = c.dy().dtype();
+    // A half type could not count many ties.
+    const Tensor dy = Widen(c.dy());
+    const DType dtype = dy.dtype();
     const Tensor in_table = Cast(Equal(c.inputs[0], c.outputs[0]), dtype);
     const Tensor in_updates = Cast(Equal(c.inputs[2], Gather(c.outputs[0], rows)), dtype);
-    const Tensor share = c.dy() / ScatterIntoRows(in_table, rows, in_updates, Combiner::kAdd);
-    return {share * in_table, {}, Gather(share, rows) * in_updates};
+    const Tensor share = dy / ScatterIntoRows(in_table, rows, in_updates, Combiner::kAdd);
+    return {Cast(share * in_table, c.dy().dtype()),
+            {},
+            Cast(Gather(share, rows) * in_updates, c.dy().dtype())};
   }
 };
 
@@ -143,6 +147,11 @@ Tensor WriteSliceAt(const Tensor& x, const Tensor& update, const Tensor& offset,
 
 Tensor ScatterIntoRows(const Tensor& table, const Tensor& rows, const Tensor& updates,
                        Combiner combiner) {
+  // The kernels round after each update, so a sum in a half type would soon stop growing.
+  const bool accumulates = combiner == Combiner::kAdd || combiner == Combiner::kMul;
+  if (accumulates && IsHalf(table.dtype()) && updates.dtype() == table.dtype()) {
+    return Cast(ScatterIntoRows(Widen(table), rows, Widen(updates), combiner), table.dtype());
+  }
   return Call<ScatterOp>({&table, &rows, &updates}, {combiner});
 }
 

@@ -143,7 +143,7 @@ cudnnDataType_t CudnnType(DType dtype) {
   return dtype == DType::kFloat64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
 
-struct CudnnHandle::Spares {
+struct CudnnHandle::FreeList {
   std::mutex mutex;
   std::vector<cudnnHandle_t> handles ABSL_GUARDED_BY(mutex);
 };
@@ -155,9 +155,10 @@ absl::StatusOr<std::shared_ptr<const CudnnHandle>> CudnnHandle::Of(KernelPlans& 
                  "). Install it, and set CUDA_HOME or LD_LIBRARY_PATH to find it.");
   }
   const auto lease = [&]() -> PlanOr {
-    TESSERA_ASSIGN_OR_RETURN(void* const kept, plans.backend().cuda_interop()->LibraryHandle(
-                                                   "cuDNN", []() -> void* { return new Spares; }));
-    Spares& spares = *static_cast<Spares*>(kept);
+    TESSERA_ASSIGN_OR_RETURN(void* const kept,
+                             plans.backend().cuda_interop()->LibraryHandle(
+                                 "cuDNN", []() -> void* { return new FreeList; }));
+    FreeList& spares = *static_cast<FreeList*>(kept);
     const std::lock_guard lock(spares.mutex);
     cudnnHandle_t made = nullptr;
     if (spares.handles.empty()) {

@@ -41,15 +41,15 @@ class CudnnHandle final : public KernelPlan {
   // Loads cuDNN, or says why it cannot.
   static absl::StatusOr<std::shared_ptr<const CudnnHandle>> Of(KernelPlans& plans);
 
-  struct Spares;
-  CudnnHandle(cudnnHandle_t handle, Spares& spares) : handle(handle), spares_(spares) {}
+  struct FreeList;
+  CudnnHandle(cudnnHandle_t handle, FreeList& spares) : handle(handle), spares_(spares) {}
   ~CudnnHandle() override;
 
   cudnnHandle_t handle;
   mutable std::mutex mutex;
 
  private:
-  Spares& spares_;
+  FreeList& spares_;
 };
 
 // One way to run an operation.

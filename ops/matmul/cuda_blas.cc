@@ -237,7 +237,7 @@ size_t MatMulScratch(Target, const ProductParams&, const KernelContext& c) {
 absl::Status MatMul(Target, const ProductParams& params, const KernelContext& c) {
   const Product p(params, c);
   const auto* plan = dynamic_cast<const ProductPlan*>(c.plan);
-  if (plan == nullptr) return MultiplyPlainly(p, c);
+  if (plan == nullptr) return MatMulFallback(p, c);
   constexpr double kZero = 0;
   constexpr double kWideOne = 1;
   constexpr float kOne = 1;

@@ -3,7 +3,7 @@
 
 namespace tessera::internal::cuda {
 
-absl::Status MultiplyPlainly(const Product& product, const KernelContext& context) {
+absl::Status MatMulFallback(const Product& product, const KernelContext& context) {
   return RunPlainProduct<Each>(product, context);
 }
 

@@ -85,7 +85,7 @@ absl::StatusOr<std::shared_ptr<const KernelPlan>> PrepareMatMul(Target, const Pr
 size_t MatMulScratch(Target, const ProductParams& params, const KernelContext& context);
 absl::Status MatMul(Target, const ProductParams& params, const KernelContext& context);
 // The fallback for integers, and for other products that cuBLAS does not support.
-absl::Status MultiplyPlainly(const Product& product, const KernelContext& context);
+absl::Status MatMulFallback(const Product& product, const KernelContext& context);
 }  // namespace cuda
 
 }  // namespace tessera::internal

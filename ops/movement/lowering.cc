@@ -5,14 +5,14 @@
 namespace tessera::internal::hlo {
 namespace {
 
-// A Lattice with positive steps only, as StableHLO requires. An axis with a negative step starts
-// from its other end, and is listed in `reversed_axes`.
-struct ForwardLattice {
-  explicit ForwardLattice(const Lattice& lattice) : begin(lattice.begin), step(lattice.step) {
+// A StridedRegion with positive steps only, as StableHLO requires. An axis with a negative step
+// starts from its other end, and is listed in `reversed_axes`.
+struct ForwardRegion {
+  explicit ForwardRegion(const StridedRegion& region) : begin(region.begin), step(region.step) {
     for (size_t axis = 0; axis < step.size(); ++axis) {
-      if (lattice.size[axis] <= 1) step[axis] = 1;
+      if (region.size[axis] <= 1) step[axis] = 1;
       if (step[axis] > 0) continue;
-      begin[axis] += (lattice.size[axis] - 1) * step[axis];
+      begin[axis] += (region.size[axis] - 1) * step[axis];
       step[axis] = std::abs(step[axis]);
       reversed_axes.push_back(static_cast<int64_t>(axis));
     }
@@ -44,14 +44,14 @@ Values LowerSplit(const LoweringContext& context, int axis) {
   return parts;
 }
 
-Value LowerTakeLattice(const Value& x, const Lattice& lattice) {
-  const ForwardLattice forward(lattice);
-  return Reverse(Slice(x, forward.begin, lattice.size, forward.step), forward.reversed_axes);
+Value LowerTakeRegion(const Value& x, const StridedRegion& region) {
+  const ForwardRegion forward(region);
+  return Reverse(Slice(x, forward.begin, region.size, forward.step), forward.reversed_axes);
 }
 
-Value LowerPlaceOnLattice(const Value& x, const Lattice& lattice) {
-  const ForwardLattice forward(lattice);
-  return Place(Reverse(x, forward.reversed_axes), lattice.whole, forward.begin, 0, forward.step);
+Value LowerPlaceInRegion(const Value& x, const StridedRegion& region) {
+  const ForwardRegion forward(region);
+  return Place(Reverse(x, forward.reversed_axes), region.whole, forward.begin, 0, forward.step);
 }
 
 }  // namespace tessera::internal::hlo

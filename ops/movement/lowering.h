@@ -9,7 +9,7 @@ namespace tessera::internal::hlo {
 // Lowers Concat and Stack. An input of lower rank than the output gets a new axis at `axis`.
 Value LowerJoin(const LoweringContext& context, int axis);
 Values LowerSplit(const LoweringContext& context, int axis);
-Value LowerTakeLattice(const Value& x, const Lattice& lattice);
-Value LowerPlaceOnLattice(const Value& x, const Lattice& lattice);
+Value LowerTakeRegion(const Value& x, const StridedRegion& region);
+Value LowerPlaceInRegion(const Value& x, const StridedRegion& region);
 
 }  // namespace tessera::internal::hlo

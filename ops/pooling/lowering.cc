@@ -47,7 +47,7 @@ Value Counts(const Value& model, const PoolParams& params) {
     counts = counts * Convert(factors, model.type);
     dims.pop_back();
   }
-  return Opaque(counts);
+  return OptimizationBarrier(counts);
 }
 
 Value PositionsOfMaxima(const Value& images, const Value& positions, const Window& w) {

@@ -18,13 +18,13 @@ Value SumOver(const Value& x, const Ints& axes, int64_t divisor) {
   const Value terms = ToAccumulatorType(x);
   const auto total = [&](const Value& each) {
     const Value sum = Sum(each, axes);
-    return divisor == 1 ? sum : sum / Opaque(ScalarLike(sum, divisor));
+    return divisor == 1 ? sum : sum / OptimizationBarrier(ScalarLike(sum, divisor));
   };
   const Value plain = total(terms);
   if (x.type != DType::kFloat32 && x.type != DType::kBFloat16) return plain;
   // A float sum can overflow midway even though the final result fits. Where the plain sum is not
   // finite, use a sum of terms scaled down by 2^64, which cannot overflow.
-  const Value scale = Opaque(ScalarLike(terms, 0x1p64));
+  const Value scale = OptimizationBarrier(ScalarLike(terms, 0x1p64));
   return Select(Abs(plain) < HighestLike(plain), plain, total(terms * 0x1p-64) * scale);
 }
 

@@ -87,7 +87,7 @@ HWY_FLATTEN SoftmaxSums<ComputeType<T>> SoftmaxRow(const Row<T>& row, RowOp op) 
     return exp;
   });
   F rest = sum - 1;
-  if (op != RowOp::kSoftmax && sum < kDominatedSum) {
+  if (op != RowOp::kSoftmax && sum < kResumThreshold) {
     rest = row.Sum([&](Vec<T> x, int64_t, int64_t) HWY_ATTR {
       return hn::IfThenElseZero(hn::Lt(x, shift), ExpOfShifted(d, hn::Sub(x, shift)));
     });

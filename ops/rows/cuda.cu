@@ -29,12 +29,12 @@ struct RowArguments {
 
 // A row that fits the group's registers is read from memory once.
 template <typename T, int kStep>
-class HeldRow {
+class RegisterRow {
  public:
   using F = ComputeType<T>;
   using P = Pack<T, kStep>;
 
-  __device__ HeldRow(const T* x, int64_t size) : size_(static_cast<int>(size)) {
+  __device__ RegisterRow(const T* x, int64_t size) : size_(static_cast<int>(size)) {
     ForEachPack([&](int k, int column) { packs_[k] = P::Load(x + column, kStep); });
   }
 
@@ -142,7 +142,7 @@ __device__ void SoftmaxRow(const RowArguments& a, const Row& row, int64_t r, con
   const F max = row.template Reduce<ExtremeReducer<true>>([](F v) { return v; });
   const F sum = row.template Reduce<SumReducer>([&](F v) { return ExpOfShifted(v - max); });
   F rest = sum - 1;
-  if (kOp != RowOp::kSoftmax && sum < kDominatedSum) {
+  if (kOp != RowOp::kSoftmax && sum < kResumThreshold) {
     rest =
         row.template Reduce<SumReducer>([&](F v) { return v < max ? ExpOfShifted(v - max) : 0; });
   }
@@ -185,8 +185,8 @@ absl::Status LaunchRows(const RowArguments& a, const KernelContext& context) {
   const dim3 threads(group, rows_in_block);
   if (a.size > kLargestGroup * kHeld<T>)
     return Launch<RowKernel<T, StreamedRow<T>, kOp>>(context, blocks, threads, a);
-  return a.aligned ? Launch<RowKernel<T, HeldRow<T, kWidth>, kOp>>(context, blocks, threads, a)
-                   : Launch<RowKernel<T, HeldRow<T, 1>, kOp>>(context, blocks, threads, a);
+  return a.aligned ? Launch<RowKernel<T, RegisterRow<T, kWidth>, kOp>>(context, blocks, threads, a)
+                   : Launch<RowKernel<T, RegisterRow<T, 1>, kOp>>(context, blocks, threads, a);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ struct RowRule {
 // The row's maximum contributes exactly 1 to the sum of exponentials. If the sum is below this
 // threshold, rounding has lost most of the precision of the other terms. They are then summed again
 // without the 1, since the logarithm of the sum depends on them.
-inline constexpr float kDominatedSum = 1.01F;
+inline constexpr float kResumThreshold = 1.01F;
 
 namespace cpu {
 absl::Status Rows(Target, RowRule rule, const KernelContext& context);

@@ -24,13 +24,14 @@ struct ShiftedRows {
 };
 
 // For each row, a power of two that keeps the squares of its differences within range.
-Value RescaleOf(const Value& shifted, double epsilon) {
-  const bool is_double = shifted.type.bits == 64;
-  const Value spread = RowMaxima(Abs(shifted));
+Value RescaleOf(const Value& x, const Value& first, double epsilon) {
+  const bool is_double = x.type.bits == 64;
+  const Value spread = RowMaxima(Abs(x - first));
   Value factor = ScalarLike(spread, 1);
   if (epsilon < (is_double ? 0x1p-900 : 0x1p-100)) {
-    factor =
-        Select(spread < (is_double ? 0x1p-300 : 0x1p-30), is_double ? 0x1p700 : 0x1p80, factor);
+    // A row of large numbers that are all equal would overflow.
+    const Value is_tiny = Larger(spread, Abs(first) * 0x1p-24) < (is_double ? 0x1p-300 : 0x1p-30);
+    factor = Select(is_tiny, is_double ? 0x1p700 : 0x1p80, factor);
   }
   return Select(spread > (is_double ? 0x1p400 : 0x1p50), is_double ? 0x1p-600 : 0x1p-80, factor);
 }
@@ -75,7 +76,7 @@ Value LowerLayerNorm(const LoweringContext& context, double epsilon) {
   const int64_t length = x.dims.back();
   // Subtracting the first element preserves precision for a row that is far from 0.
   const Value first = SliceAxis(x, x.rank() - 1, 0, 1);
-  const Value rescale = RescaleOf(x - first, epsilon);
+  const Value rescale = RescaleOf(x, first, epsilon);
   const Value shifted = x * rescale - first * rescale;
   const Value centred = shifted - RowSums(shifted) / length;
   const Value variance = RowSums(centred * centred) / length;

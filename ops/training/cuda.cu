@@ -9,8 +9,8 @@ constexpr int kPerThread = 2;
 
 template <typename T>
 struct Parameters {
-  UpdatedArrays<T> arrays[kMostUpdated];
-  int64_t end_block[kMostUpdated];
+  UpdatedArrays<T> arrays[kMaxUpdatedParameters];
+  int64_t end_block[kMaxUpdatedParameters];
 };
 
 // One launch updates every parameter: each block finds the one that it belongs to.

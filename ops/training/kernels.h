@@ -9,7 +9,7 @@
 
 namespace tessera::internal {
 
-inline constexpr int kMostUpdated = 32;
+inline constexpr int kMaxUpdatedParameters = 32;
 
 // The parameters of the op Update. The op's inputs are, in order: `count` model parameters, `slots`
 // lists of `count` state tensors, `count` gradients, the learning rate, the number of steps taken

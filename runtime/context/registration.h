@@ -45,7 +45,7 @@ class Registration {
 
   const ProcessStamp process_;
   const registry::Entry empty_entry_;
-  const registry::Presence presence_;
+  const registry::EntryKeepAlive presence_;
   const Resize resize_;
 
   std::mutex mutex_;

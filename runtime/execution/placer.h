@@ -18,7 +18,7 @@ struct Placement {
 Placement Place(const OpDef& op, Inputs inputs, Device* target);
 
 // Whether an op whose operands are on `device` runs there, with nothing to count, log or record.
-inline bool IsPlainlyPlaced(const Device& device) {
+inline bool CanUseFastPath(const Device& device) {
   const ThreadState& thread = this_thread;
   const Scope* scope = thread.scope;
   return (scope == nullptr || (scope->device == &device && !scope->fell_back)) &&

@@ -133,7 +133,8 @@ TEST_P(Collectives, GradientsMatchThoseOfTheSameArithmeticOnOneDevice) {
     for (const bool both_losses : {true, false}) {
       const auto gradients = [&](const Member& member) {
         GradientTape tape;
-        tape.Watch(x[0]), tape.Watch(x[1]);
+        tape.Watch(x[0]);
+        tape.Watch(x[1]);
         const std::vector<Tensor> y = OnEach(2, member);
         const Tensor loss = Sum(Square(y[1] + 1));
         const std::vector<Tensor> dx =

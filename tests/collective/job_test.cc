@@ -135,6 +135,12 @@ TEST_P(Jobs, OneContextAfterAnotherLeaksNothing) {
     if (i == 1) after_first = count_descriptors();
     Context context(Emulated(0));
     ASSERT_OK(JoinJob(context, cluster_, {.timeout = 60s}));
+    if (i % 2 == 1) {
+      // A barrier connects the transport, and sends nothing through it.
+      const DeviceScope on(context, "CPU:0");
+      EXPECT_OK(Group::World(context, {"CPU:0"}, 60s).value().Barrier());
+      continue;
+    }
     EXPECT_EQ(Values(AllReduce(Constant(context, i + rank()), {.group_size = 2})),
               Doubles{2. * i + 1});
   }

@@ -67,5 +67,18 @@ TEST(ThreadPool, CoversEachRangeOnceForConcurrentCallers) {
   }
 }
 
+TEST(ThreadPool, GivesTheCallerAnExceptionFromAnyPiece) {
+  ThreadPool pool(3, {});
+  for (int64_t bad = 0; bad < 3; ++bad) {
+    const auto body = [&](int64_t begin, int64_t) {
+      if (begin == bad) throw std::bad_alloc();
+    };
+    EXPECT_THROW(pool.ParallelFor(3, 1, body), std::bad_alloc);
+  }
+  std::atomic<int> pieces = 0;
+  pool.ParallelFor(3, 1, [&](int64_t, int64_t) { ++pieces; });
+  EXPECT_EQ(pieces, 3);
+}
+
 }  // namespace
 }  // namespace tessera::internal

@@ -100,7 +100,8 @@ TEST_F(CAbi, WrapsInjectsAndProfiles) {
   ASSERT_OK(Taken(tessera_profiler_start(context_, 100, &profiler)));
   EXPECT_FAILS(Taken(tessera_tensor_to(x_, "GPU:1", &out_)), kInternal, "injected");
   EXPECT_OK(Taken(tessera_profiler_save(profiler, tessera::WriteFile("trace", "").c_str())));
-  tessera_fault_free(fault), tessera_profiler_free(profiler);
+  tessera_fault_free(fault);
+  tessera_profiler_free(profiler);
 }
 
 TEST_F(CAbi, JoinsTheJobThatLaunchedIt) {

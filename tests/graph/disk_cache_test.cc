@@ -46,7 +46,7 @@ TEST_F(KernelsOnDisk, KeepWithinTheBoundWhatWasUsedLast) {
   const fs::path draft = OnlyFile().string() + ".1.partial";
   std::ofstream(draft) << std::string(400, 'd');
   cache_.Store("used", std::string(400, 'b'));
-  std::ofstream(folder_ / "notes.txt") << std::string(2000, 'n');
+  std::ofstream(folder_ / "notes.kernel") << std::string(2000, 'n');
   for (const fs::path& file : fs::directory_iterator(folder_)) {
     fs::last_write_time(file, fs::file_time_type::clock::now() - std::chrono::hours(1));
   }
@@ -55,7 +55,7 @@ TEST_F(KernelsOnDisk, KeepWithinTheBoundWhatWasUsedLast) {
   cache_.Trim();
   EXPECT_TRUE(cache_.Find("used") && cache_.Find("new"));
   EXPECT_FALSE(cache_.Find("old") || fs::exists(draft));
-  EXPECT_TRUE(fs::exists(folder_ / "notes.txt"));
+  EXPECT_TRUE(fs::exists(folder_ / "notes.kernel"));
 }
 
 TEST_F(KernelsOnDisk, AreWholeWhileOthersWriteThem) {

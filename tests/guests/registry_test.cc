@@ -50,6 +50,7 @@ TEST_F(Registry, RunPassesStreamsArgumentsStatusAndSignalsThrough) {
                "[a,b]", "--", "--help"});
   EXPECT_EQ(outcome.exit_status, 7);
   EXPECT_EQ(outcome.out, "[a,b] -- --help\n");
+  EXPECT_EQ(Tessera("run echo a", {"b"}).out, "a -- b\n");
   EXPECT_THAT(outcome.err, HasSubstr("Cpus_allowed_list:\t" + std::to_string(core_) + "\n"));
   EXPECT_EQ(Tessera("run", {"sh", "-c", "kill -USR1 $$"}).exit_status, 128 + SIGUSR1);
   ExpectFailure(Tessera("run", {"/no/such"}), 127, {"/no/such"});

@@ -198,6 +198,45 @@ TEST_F(Runs, StatsShowsItAndResizeChangesIt) {
   EXPECT_EQ(growing.Wait().exit_status, 0);
 }
 
+TEST_F(Runs, ManyThatStartResizeAndDieAtOnceNeverHoldMoreThanTheCard) {
+  const auto expect_fitting_grants = [] {
+    const Outcome stats = Tessera("stats --json");
+    ASSERT_EQ(stats.exit_status, 0) << stats.err;
+    const nlohmann::json report = nlohmann::json::parse(stats.out);
+    int64_t reserved = 0;
+    int sms = 0;
+    for (const nlohmann::json& slice : report.at("machine_slices")) {
+      reserved += slice["stats"].value("memory_reserve_bytes", int64_t{0});
+      sms += slice["stats"].value("sm_count", 0);
+    }
+    EXPECT_LE(reserved, GiB(16));
+    EXPECT_LE(sms, 64);
+  };
+  for (int round = 0; round < 4; ++round) {
+    std::vector<Process> runs;
+    std::vector<Process> resizes;
+    for (int i = 0; i < 8; ++i) {
+      runs.push_back(
+          Start(absl::StrCat("run --label r", i, " --memory 3GiB --sms 16"), {"sleep", "600"}));
+      resizes.push_back(Start(absl::StrCat("resize r", (i + round) % 8, " --memory 6GiB")));
+      // Some die while they hold the registry's lock, or are starting MPS.
+      if (i % 3 == 2) kill(runs[i - round % 3].pid(), SIGKILL);
+      if (i % 4 == 3) kill(resizes[i - 1].pid(), SIGKILL);
+      expect_fitting_grants();
+    }
+    for (const Process& resize : resizes) {
+      EXPECT_THAT(resize.Wait().exit_status, testing::AnyOf(0, 1, 128 + SIGKILL));
+    }
+    expect_fitting_grants();
+    for (const Process& run : runs) kill(run.pid(), SIGKILL);
+    for (const Process& run : runs) {
+      EXPECT_THAT(run.Wait().exit_status, testing::AnyOf(1, 128 + SIGKILL));
+    }
+  }
+  const Outcome whole = Tessera("run --memory 14GiB --sms 64", {"true"});
+  EXPECT_EQ(whole.exit_status, 0) << whole.err;
+}
+
 TEST_F(Runs, OneMpsDaemonServesAllAndStopsAfterTheLastEvenIfThatIsKilled) {
   const pid_t first = Hold("first", "--sms 8");
   const pid_t second = Hold("second", "--sms 8");

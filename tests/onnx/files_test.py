@@ -140,6 +140,17 @@ class Infer(unittest.TestCase):
         onnx.save(model, self.path)
         np.testing.assert_equal(self.outputs({"a": a, "b": b})["y"], a.astype(np.int32) @ b)
 
+    def test_a_softcap_keeps_masked_keys_hidden(self):
+        text = """g (float[1,1,2,1] q, float[1,1,2,1] v, float[2,2] mask)
+            => (float[1,1,2,1] causal, float[1,1,2,1] masked) {
+            causal = Attention<is_causal = 1, softcap = 1.0>(q, q, v)
+            masked = Attention<softcap = 1.0>(q, q, v, mask) }"""
+        onnx.save(parse(text, opset=23), self.path)
+        values = np.float32([0, 1]).reshape(1, 1, 2, 1)
+        mask = np.float32([[0, -1e4], [0, 0]])
+        for output in self.outputs({"q": values * 0, "v": values, "mask": mask}).values():
+            np.testing.assert_allclose(output.ravel(), [0, 0.5])
+
     def test_a_large_folded_result_moves_to_the_device(self):
         model = parse("""g (float[2,3] x) => (float y) <int64[2] size = {1500, 1500}> {
             ones = ConstantOfShape<value = float[1] {1}>(size) y = ReduceSum<keepdims = 0>(ones) }""")

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "tessera/nn.h"
 #include "tessera/tests/support/device_test.h"
 #include "tessera/train.h"
 
@@ -88,6 +89,18 @@ TEST_P(Extremes, MoreTiesThanAHalfCanCountShareTheGradient) {
   EXPECT_TRUE(IsClose(GradientOf(ties, [](const Tensor& x) { return Min(x) * 1024; }), want, 1e-3));
 }
 
+TEST_P(Extremes, AScatterOfHalvesAccumulatesInFloat32) {
+  const Tensor indices = Fill({4096, 1}, 0, DType::kInt64);
+  for (const DType dtype : {kHalf, DType::kBFloat16}) {
+    const Tensor ones = Fill({4096}, 1, dtype);
+    EXPECT_EQ(Values(ScatterNd(indices, ones, {1})), Doubles{4096});
+    const auto largest = [&](const Tensor& updates) {
+      return TensorScatter(Fill({1}, 0, dtype), indices, updates, ScatterMode::kMax);
+    };
+    EXPECT_EQ(Values(GradientOf(ones, largest)), Doubles(4096, 1. / 4096));
+  }
+}
+
 TEST_P(Extremes, LayerNormIsTheSameAtEveryScaleAndOffset) {
   const auto normalize = [](const Tensor& x, double epsilon) {
     const Shape row = {x.shape()[-1]};
@@ -115,6 +128,7 @@ TEST_P(Extremes, LayerNormIsTheSameAtEveryScaleAndOffset) {
   }
   for (const double constant : {0.1, 1e10, 3e38}) {
     EXPECT_EQ(Values(normalize(Fill({777}, constant), 1e-5)), Doubles(777, 0)) << constant;
+    EXPECT_EQ(Values(normalize(Fill({2}, constant), 1e-35)), Doubles(2, 0)) << constant;
     EXPECT_TRUE(IsClose(slope(Fill({4}, constant), 0.25), {0.5, -1.5, -1.5, 2.5})) << constant;
   }
 }

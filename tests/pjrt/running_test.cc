@@ -19,7 +19,7 @@ TEST_F(OnPlugin, AnOpIsCompiledOnceForAnyNumberAndDevice) {
 }
 
 TEST_F(OnPlugin, TheCacheOfExecutablesIsBounded) {
-  constexpr int64_t kMost = internal::pjrt::Client::kMostExecutables;
+  constexpr int64_t kMost = internal::pjrt::Client::kMaxExecutables;
   // A program that only returns its argument compiles fastest.
   for (int64_t size = 1; size <= kMost + 8; ++size) {
     ASSERT_OK(Slice(Constant(std::vector<float>(size)), {0}, {size}));

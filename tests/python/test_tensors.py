@@ -1,3 +1,4 @@
+import collections
 import copy
 import dataclasses
 import itertools
@@ -309,3 +310,25 @@ def test_a_function_sees_a_set_change_and_says_how_to_get_sizes():
     assert int(scale(ts.constant(1), members)) == 2
     with pytest.raises(ts.errors.OpError, match="x.shape"):
         ts.function(lambda x: ts.reshape(x, [ts.shape(x)[0], -1]))(A)
+
+
+def test_any_number_but_zero_is_true():
+    assert ts.reduce_all(ts.constant([0.5, 256.0]))
+    assert ts.reduce_any(ts.constant([0, 256]))
+    assert not ts.reduce_any(ts.constant([0.0]))
+
+
+@pytest.mark.parametrize("timeout", [-1, float("nan")])
+def test_a_bad_timeout_is_refused(timeout):
+    with pytest.raises(ValueError, match="timeout"):
+        ts.collective.all_reduce(ts.constant(1), group_size=1, timeout=timeout)
+
+
+def test_a_function_keeps_numpys_scalars_and_a_defaultdicts_factory():
+    @ts.function
+    def named(x, name, doubles):
+        return collections.defaultdict(list, {name: x * 2 if doubles else x})
+
+    for doubles, want in [(np.True_, 2), (np.False_, 1), (np.True_, 2)]:
+        result = named(ts.constant(1), np.str_("a"), doubles)
+        assert (int(result["a"]), result["b"]) == (want, [])

@@ -1,5 +1,4 @@
-#include <malloc.h>
-
+#include "tessera/tests/stress/heap.h"
 #include "tessera/tests/support/device_test.h"
 
 namespace tessera {
@@ -36,9 +35,6 @@ class Endurance : public HardwareTest {
     EXPECT_EQ(reserved_now(), reserved);
     EXPECT_LT(HeapBytes(), heap + MiB(1));
   }
-
- private:
-  static size_t HeapBytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
 };
 TESSERA_ON_ALL_DEVICES(Endurance);
 

@@ -128,7 +128,8 @@ TEST_P(Parts, LossesAndTheirGradientsMatchTheDefinitions) {
     GradientTape outer;
     outer.Watch(x);
     GradientTape inner;
-    inner.Watch(x), inner.Watch(y);
+    inner.Watch(x);
+    inner.Watch(y);
     const Tensor value = Square(loss(x, y));
     const std::vector<Tensor> first = inner.Gradient(value, {x, y});
     return Values(

@@ -163,6 +163,11 @@ TEST_P(Processes, OneRanksSigtermStopsAndSavesAllAtThatStep) {
   if (!is_copy()) return RunTwoRanks();
   TrainerOptions options = On(2);
   options.save_on_sigterm = true;
+  // With this flag, the app's action looks like a handler to call.
+  struct sigaction ignore = {};
+  ignore.sa_handler = SIG_IGN;
+  ignore.sa_flags = SA_SIGINFO;
+  ASSERT_EQ(sigaction(SIGTERM, &ignore, nullptr), 0);
   options.callbacks = {std::make_shared<AfterEachStep>([](Trainer& trainer) {
     if (trainer.strategy().first_rank() == 1 && trainer.progress().step == 3) raise(SIGTERM);
   })};

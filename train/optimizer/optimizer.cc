@@ -19,7 +19,7 @@ std::vector<OptimizerState::Chunk> ChunksOf(const OptimizerState& state) {
   std::map<DType, size_t> open;
   for (size_t i = 0; i < state.parameters.size(); ++i) {
     const DType dtype = state.parameters[i].parameter.copies()[0].dtype();
-    if (!open.contains(dtype) || chunks[open[dtype]].members.size() == kMostUpdated) {
+    if (!open.contains(dtype) || chunks[open[dtype]].members.size() == kMaxUpdatedParameters) {
       open[dtype] = chunks.size();
       chunks.emplace_back();
     }

@@ -17,9 +17,10 @@ struct sigaction apps_action;
 
 void OnSigterm(int number, siginfo_t* info, void* context) {
   ++signal_count;
+  if (apps_action.sa_handler == SIG_DFL || apps_action.sa_handler == SIG_IGN) return;
   if ((apps_action.sa_flags & SA_SIGINFO) != 0) {
     apps_action.sa_sigaction(number, info, context);
-  } else if (apps_action.sa_handler != SIG_DFL && apps_action.sa_handler != SIG_IGN) {
+  } else {
     apps_action.sa_handler(number);
   }
 }

@@ -5,7 +5,10 @@ namespace {
 
 std::chrono::milliseconds Milliseconds(double seconds) {
   constexpr double kYear = 365.0 * 24 * 3600;
-  if (!(seconds > 0)) return kDefaultCollectiveTimeout;
+  if (!(seconds >= 0)) {
+    throw nb::value_error("The timeout is negative or NaN. Give seconds, or 0 for the default.");
+  }
+  if (seconds == 0) return kDefaultCollectiveTimeout;
   return std::chrono::milliseconds(
       static_cast<int64_t>(std::ceil(std::min(seconds, kYear) * 1000)));
 }

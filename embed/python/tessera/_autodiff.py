@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import numbers
 import operator
 import threading
 import types
@@ -82,10 +81,12 @@ class GradientTape:
 
 
 def _is_argument(value: Any) -> bool:
-    is_array = hasattr(value, "__array_interface__") and not isinstance(value, type)
+    if not hasattr(value, "__array_interface__") or isinstance(value, type):
+        return isinstance(value, Tensor)
+    import numpy
+
     # NumPy's scalars have that interface too, but count by their value, as other numbers do.
-    is_array = is_array and not isinstance(value, numbers.Number)
-    return isinstance(value, Tensor) or is_array
+    return not isinstance(value, numpy.generic)
 
 
 class Function(Generic[_P, _R]):

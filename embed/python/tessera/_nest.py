@@ -1,5 +1,6 @@
 """Takes nested lists, tuples, dicts and dataclasses apart, and puts them together again."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,7 +22,9 @@ def flatten(value: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> St
         items = list(value)
     else:
         return ("other", _Static(value))
-    return ("nest", type(value), keys, tuple(flatten(item, is_leaf, leaves) for item in items))
+    parts = tuple(flatten(item, is_leaf, leaves) for item in items)
+    factory = _Static(value.default_factory) if isinstance(value, defaultdict) else None
+    return ("nest", type(value), keys, parts, factory)
 
 
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
@@ -29,12 +32,14 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     if structure[0] == "other":
         return structure[1].value
-    _, kind, keys, parts = structure
+    _, kind, keys, parts, factory = structure
     items = [unflatten(part, leaves) for part in parts]
     if keys is None:
         return kind(*items) if hasattr(kind, "_fields") else kind(items)
     if issubclass(kind, dict):
         result = kind()
+        if factory is not None:
+            result.default_factory = factory.value
         result.update(zip(keys, items))
         return result
     result = object.__new__(kind)

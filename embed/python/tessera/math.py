@@ -123,11 +123,15 @@ reduce_min = _reduction(_native.min, "The smallest element.")
 reduce_prod = _reduction(_native.prod, "The product.")
 reduce_sum = _reduction(_native.sum, "The sum.")
 reduce_all = _reduction(
-    lambda x, axes, keep: _native.min(cast(x, DType.uint8), axes, keep) > 0, "Whether all are true."
+    lambda x, axes, keep: _native.min(_truth_as_bytes(x), axes, keep) > 0, "Whether all are true."
 )
 reduce_any = _reduction(
-    lambda x, axes, keep: _native.max(cast(x, DType.uint8), axes, keep) > 0, "Whether any is true."
+    lambda x, axes, keep: _native.max(_truth_as_bytes(x), axes, keep) > 0, "Whether any is true."
 )
+
+
+def _truth_as_bytes(x: Tensor) -> Tensor:
+    return cast(cast(x, DType.bool), DType.uint8)
 
 
 def cast(x: TensorLike, dtype: DTypeLike, name: Any = None) -> Tensor:

@@ -119,7 +119,7 @@ bool CanCompileFor(int architecture) {
 
 absl::StatusOr<std::vector<std::string>> CompileAll(const std::vector<std::string>& programs,
                                                     int architecture) {
-  constexpr size_t kMostThreads = 16;
+  constexpr size_t kMaxCompilerThreads = 16;
   const DiskCache cache = DiskCache::OfThisUser();
   const std::string compiler = DescribeCompiler(architecture);
   std::vector<std::string> codes(programs.size());
@@ -141,7 +141,7 @@ absl::StatusOr<std::vector<std::string>> CompileAll(const std::vector<std::strin
   };
   // With its default policy, std::async runs the work in get() if it cannot start a thread.
   std::vector<std::future<absl::Status>> helpers(
-      std::min({missing.size(), UsableCores(), kMostThreads}) - 1);
+      std::min({missing.size(), UsableCores(), kMaxCompilerThreads}) - 1);
   for (std::future<absl::Status>& helper : helpers) helper = std::async(work);
   absl::Status status = work();
   for (std::future<absl::Status>& helper : helpers) status.Update(helper.get());

@@ -8,10 +8,10 @@ namespace tessera::internal::generated {
 
 // kLines rows of the first operand, or columns of the second, in shared memory. Lines and depth are
 // padded with zeros. The operand is [lines, depth] if kDepthLast, and else [depth, lines].
-template <int kLines, int kMostDepth, bool kDepthLast, int kWidth>
+template <int kLines, int kMaxDepth, bool kDepthLast, int kWidth>
 struct Panel {
   static constexpr int kSide = kLines;
-  static constexpr int kQuads = DivideUp(kMostDepth, 4);
+  static constexpr int kQuads = DivideUp(kMaxDepth, 4);
   // A quad is four floats. A pitch of an odd number of quads avoids bank conflicts between lines.
   static constexpr int kPitch = kDepthLast ? (kQuads | 1) * 4 : kLines;
   static constexpr int kFloats = kPitch * (kDepthLast ? kLines : kQuads * 4);

@@ -67,7 +67,11 @@ Result UnfusedAttention(const Node& n, const Tensor& query, const Tensor& key, c
   if (n.has(6)) hide_unless(positions < Reshape(options.key_length, {-1, 1, 1, 1}));
 
   const double cap = n.Float("softcap", 0);
-  const Tensor capped = cap > 0 ? Tanh(masked / cap) * cap : masked;
+  // ONNX caps the scores after it has masked them, which would let a query see hidden keys. So a
+  // score that the mask has lowered by this much stays as it is.
+  constexpr double kHidingBias = -1000;
+  const Tensor capped =
+      cap > 0 ? Select(masked - raw < kHidingBias, masked, Tanh(masked / cap) * cap) : masked;
   const Tensor weights = Softmax(capped);
   const Tensor y =
       Reshape(MatMul(grouped(weights), Widen(value)), {q[0], q[1], q[2], value.shape()[3]});

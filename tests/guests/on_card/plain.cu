@@ -21,7 +21,7 @@
 
 namespace {
 
-constexpr int kMostSms = 256;
+constexpr int kMaxSms = 256;
 constexpr size_t kGiB = size_t{1} << 30;
 
 __device__ void Spin(long long cycles) {
@@ -206,8 +206,8 @@ int main() {
   CHECK(cudaDeviceReset());
 
   int* seen = nullptr;
-  CHECK(cudaMallocHost(&seen, (kMostSms + 1) * sizeof(int)));
-  std::fill_n(seen, kMostSms, 0);
+  CHECK(cudaMallocHost(&seen, (kMaxSms + 1) * sizeof(int)));
+  std::fill_n(seen, kMaxSms, 0);
   std::vector<int> counts(16);
   std::vector<std::thread> threads;
   for (int& count : counts) {
@@ -217,10 +217,10 @@ int main() {
     });
   }
   for (std::thread& thread : threads) thread.join();
-  CheckThatADeviceWideWaitCoversGraphs(seen + kMostSms);
+  CheckThatADeviceWideWaitCoversGraphs(seen + kMaxSms);
   std::printf(R"({"result": [%d], "sms": [)", std::accumulate(counts.begin(), counts.end(), 0));
   const char* separator = "";
-  for (int sm = 0; sm < kMostSms; ++sm) {
+  for (int sm = 0; sm < kMaxSms; ++sm) {
     if (seen[sm] == 0) continue;
     std::printf("%s%d", separator, sm);
     separator = ", ";
