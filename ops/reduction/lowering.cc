@@ -54,6 +54,8 @@ Value PowerOfTwo(const Value& exponent) {
 // Multiplies the fractions and sums the exponents separately, so that intermediate products cannot
 // overflow.
 Value FloatingProduct(const Value& x, const Ints& axes) {
+  // XLA gives zeros for a reduction of several arrays that are empty.
+  if (std::ranges::count(x.dims, 0) > 0) return Reduce(x, 1, axes, Times);
   const Values factors = SplitExponent(Convert(x, DType::kFloat64));
   const auto multiply = [](const Values& pairs) -> Values {
     const Value fraction = pairs[0] * pairs[2];
