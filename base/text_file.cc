@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
+#include <system_error>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -44,13 +44,19 @@ absl::StatusOr<std::string> ToUtf8(std::string bytes, const char* encoding) {
   return text;
 }
 
-absl::Status CannotRead(const std::string& path) {
+absl::Status CannotReadPath(const std::string& path) {
   const int cause = errno;
-  return Error(absl::ErrnoToStatusCode(cause), path, ": cannot read it: ", std::strerror(cause),
-               ". Give the path of a readable file.");
+  return At(path, CannotRead(absl::ErrnoToStatusCode(cause), cause, "a readable file"));
 }
 
 }  // namespace
+
+absl::Status CannotRead(absl::StatusCode code, int cause, std::string_view wanted) {
+  const std::string what = "it cannot be read: " + std::generic_category().message(cause);
+  if (cause == EMFILE || cause == ENFILE)
+    return Exhausted(what, ". Close some, or raise ulimit -n.");
+  return Error(code, what, ". Give the path of ", wanted, ".");
+}
 
 absl::Status CheckSize(std::string_view bytes, size_t most) {
   if (bytes.size() <= most) return absl::OkStatus();
@@ -60,14 +66,14 @@ absl::Status CheckSize(std::string_view bytes, size_t most) {
 
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t most) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (file == nullptr) return CannotRead(path);
+  if (file == nullptr) return CannotReadPath(path);
   std::string bytes;
   char chunk[4096];
   while (const size_t count = std::fread(chunk, 1, sizeof(chunk), file.get())) {
     bytes.append(chunk, count);
     TESSERA_RETURN_IF_ERROR(At(path, CheckSize(bytes, most)));
   }
-  if (std::ferror(file.get())) return CannotRead(path);
+  if (std::ferror(file.get())) return CannotReadPath(path);
   return bytes;
 }
 

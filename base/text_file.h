@@ -10,6 +10,10 @@ namespace tessera::internal {
 
 inline constexpr size_t kMaxFileBytes = size_t{4} << 20;
 
+// The error for a file that the system would not open or read, with the errno `cause`. `wanted`
+// says what the path should name. The code is `code`, unless file descriptors have run out.
+absl::Status CannotRead(absl::StatusCode code, int cause, std::string_view wanted);
+
 absl::Status CheckSize(std::string_view bytes, size_t most = kMaxFileBytes);
 
 // The bytes of a file or a pipe.

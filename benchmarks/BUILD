@@ -81,5 +81,8 @@ tessera_cc_binary(
         "timing.h",
     ],
     optimize = False,
-    deps = ["//:tessera"],
+    deps = [
+        "//:tessera",
+        "//tests/onnx:builder",
+    ],
 )

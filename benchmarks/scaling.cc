@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "benchmarks/timing.h"
+#include "tessera/tests/onnx/builder.h"
 #include "tessera/train.h"
 
 namespace tessera {
@@ -87,6 +88,49 @@ Work ReadImages(int count) {
   };
 }
 
+// Traces, compiles and runs a chain in which products keep the other ops from fusing into one.
+Work CallFunction(int ops) {
+  return [ops] {
+    Context context = Host();
+    const DeviceScope on(context, "CPU:0");
+    Function chain([ops](const Tensor& weight, Tensor x) {
+      for (int i = 0; i < ops / 4; ++i) x = Tanh(MatMul(x, weight) * 0.5 + x);
+      return x;
+    });
+    return chain(Fill({16, 16}, 0.1), Fill({4, 16}, 1)).Wait();
+  };
+}
+
+// Saves a model of dense layers, each of three nodes. The work loads it and calls it twice, since a
+// model is compiled for the shapes that come again.
+Work CallModel(int layers, int64_t width) {
+  OnnxBuilder builder;
+  builder.Input("x0", {1, width});
+  const std::vector<float> weight(width * width, 0.001F);
+  for (int i = 0; i < layers; ++i) {
+    const std::string n = std::to_string(i);
+    builder.Weight("weight" + n, {width, width}, weight)
+        .Node("MatMul", {"x" + n, "weight" + n}, {"product" + n})
+        .Node("Add", {"product" + n, "x" + n}, {"sum" + n})
+        .Node("Tanh", {"sum" + n}, {"x" + std::to_string(i + 1)});
+  }
+  const std::string output = "x" + std::to_string(layers);
+  std::ofstream(Scratch()) << builder.Output(output).Bytes();
+  return [width, output] {
+    Context context = Host();
+    const DeviceScope on(context, "CPU:0");
+    const absl::StatusOr<OnnxModel> model = OnnxModel::Load(context, Scratch());
+    absl::Status status = model.status();
+    for (int call = 0; call < 2 && status.ok(); ++call) {
+      status = (*model)({{"x0", Fill({1, width}, 1)}}).at(output).Wait();
+    }
+    return status;
+  };
+}
+
+Work CallLongModel(int nodes) { return CallModel(nodes / 3, 16); }
+Work CallHeavyModel(int mebibytes) { return CallModel(mebibytes / 4, 1024); }
+
 double StatusBytes(const std::string& key) {
   std::ifstream status("/proc/self/status");
   double kibibytes = 0;
@@ -123,7 +167,10 @@ int main() {
       {"cards in a machine's file", 100, ts::ReadMachine},
       {"hosts in a rank file", 5000, ts::ReadRankFile},
       {"tensors of 16 KiB in a safetensors file", 1000, ts::ReadTensors},
-      {"images in an IDX file", 60000, ts::ReadImages}};
+      {"images in an IDX file", 60000, ts::ReadImages},
+      {"ops in a Function, compiled", 2000, ts::CallFunction},
+      {"nodes in an ONNX model, loaded and compiled", 3000, ts::CallLongModel},
+      {"MiB of weights in an ONNX model, loaded and compiled", 100, ts::CallHeavyModel}};
   for (const auto& [what, usual, prepare] : inputs) {
     for (const int factor : {1, 10}) {
       const std::string name = std::to_string(usual) + " " + what + "/" + std::to_string(factor);

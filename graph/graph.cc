@@ -72,6 +72,16 @@ std::vector<ValueId> Graph::LiveOutValues() const {
   return leaving;
 }
 
+std::vector<int> Graph::LastUses() const {
+  std::vector<int> last_uses(values.size(), kNeverRead);
+  const auto end = static_cast<int>(nodes.size());
+  for (int now = 0; now < end; ++now) {
+    for (const ValueId id : nodes[now].inputs) last_uses[id] = now;
+  }
+  for (const ValueId id : LiveOutValues()) last_uses[id] = end;
+  return last_uses;
+}
+
 std::vector<const Tensor*> Graph::DeviceConstants() const {
   std::vector<const Tensor*> constants;
   for (const Value& value : values) {

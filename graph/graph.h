@@ -13,6 +13,7 @@ namespace tessera::internal {
 using ValueId = int;
 using ValueIds = absl::InlinedVector<ValueId, 4>;
 inline constexpr ValueId kNoValue = -1;
+inline constexpr int kNeverRead = -1;
 
 // Each value is exactly one of these: an input, a constant, the `before` of a state, or the output
 // of one node.
@@ -59,6 +60,9 @@ struct Graph {
   std::vector<ValueId> StorageOwners() const;
   // The values that are needed after a run: the outputs, and the new values of written states.
   std::vector<ValueId> LiveOutValues() const;
+  // For each value, the index of the last node that reads it: the number of nodes if it is needed
+  // after a run, and kNeverRead if nothing needs it.
+  std::vector<int> LastUses() const;
   // The constants in device memory, which excludes host scalars.
   std::vector<const Tensor*> DeviceConstants() const;
   // A line for each input, constant, state, node and result.

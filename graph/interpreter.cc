@@ -6,22 +6,6 @@
 #include "tessera/runtime/execution/executor.h"
 
 namespace tessera::internal {
-namespace {
-
-constexpr int kNeverRead = -1;
-
-// For each value, the last node that reads it, or past the end if it leaves the graph.
-std::vector<int> LastUses(const Graph& graph) {
-  std::vector<int> last_uses(graph.values.size(), kNeverRead);
-  const auto end = static_cast<int>(graph.nodes.size());
-  for (int now = 0; now < end; ++now) {
-    for (const ValueId id : graph.nodes[now].inputs) last_uses[id] = now;
-  }
-  for (const ValueId id : graph.LiveOutValues()) last_uses[id] = end;
-  return last_uses;
-}
-
-}  // namespace
 
 Interpretation Interpret(const Graph& graph, absl::Span<const Tensor> inputs,
                          absl::Span<Tensor* const> states) {
@@ -36,7 +20,7 @@ Interpretation Interpret(const Graph& graph, absl::Span<const Tensor> inputs,
     if (result.failure == nullptr) result.failure = FirstFailure({&tensor});
     if (IsIssued(tensor)) result.late_errors.Add(tensor);
   };
-  const std::vector<int> last_uses = LastUses(graph);
+  const std::vector<int> last_uses = graph.LastUses();
   for (int now = 0; now < std::ssize(graph.nodes); ++now) {
     const Node& node = graph.nodes[now];
     absl::InlinedVector<const Tensor*, 4> operands;

@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include <cerrno>
-#include <cstring>
 
 #include "tessera/base/status.h"
 #include "tessera/base/text_file.h"
@@ -31,9 +30,9 @@ absl::StatusOr<std::vector<uint8_t>> ReadUpTo(gzFile file, size_t count) {
   }
   int code = Z_OK;
   gzerror(file, &code);
-  if (code == Z_ERRNO)
-    return internal::Invalid("it cannot be read: ", std::strerror(errno),
-                             ". Give the path of an IDX file.");
+  if (code == Z_ERRNO) {
+    return internal::CannotRead(absl::StatusCode::kInvalidArgument, errno, "an IDX file");
+  }
   if (code != Z_OK)
     return Damaged("its gzip data is ", code == Z_BUF_ERROR ? "truncated" : "damaged");
   return bytes;
@@ -58,8 +57,7 @@ absl::StatusOr<Shape> ReadShape(gzFile file) {
 absl::StatusOr<Tensor> Read(const std::string& path) {
   const std::unique_ptr<gzFile_s, int (*)(gzFile)> file(gzopen(path.c_str(), "rbe"), gzclose_r);
   if (file == nullptr) {
-    return internal::Error(absl::StatusCode::kNotFound, "it cannot be read: ", std::strerror(errno),
-                           ". Give the path of an IDX file.");
+    return internal::CannotRead(absl::StatusCode::kNotFound, errno, "an IDX file");
   }
   TESSERA_ASSIGN_OR_RETURN(const Shape shape, ReadShape(file.get()));
   TESSERA_ASSIGN_OR_RETURN(const std::vector<uint8_t> values,

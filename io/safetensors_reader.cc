@@ -19,13 +19,9 @@ namespace fs = std::filesystem;
 // A multiple of 8, so that a piece ends on a whole byte in every type.
 constexpr int64_t kPieceElements = 1 << 18;
 
-absl::Status Unreadable(const std::error_code& error) {
-  if (error == std::errc::too_many_files_open ||
-      error == std::errc::too_many_files_open_in_system) {
-    return Exhausted("it cannot be read: ", error.message(), ". Close some, or raise ulimit -n.");
-  }
-  return Error(absl::StatusCode::kNotFound, "it cannot be read: ", error.message(),
-               ". Give the path of a safetensors file, or of the index of its shards.");
+absl::Status Unreadable(int cause) {
+  return CannotRead(absl::StatusCode::kNotFound, cause,
+                    "a safetensors file, or of the index of its shards");
 }
 
 // Reads an index file, and returns the name of each tensor's shard.
@@ -100,9 +96,9 @@ absl::StatusOr<uint64_t> SafetensorsReader::OpenShard(size_t index) {
   // file_size comes first because it fails for a pipe, where open would wait for a writer.
   std::error_code error;
   const uint64_t bytes = fs::file_size(shard.path, error);
-  if (error) return Unreadable(error);
+  if (error) return Unreadable(error.value());
   file_.open(shard.path, std::ios::binary);
-  if (!file_) return Unreadable({errno, std::generic_category()});
+  if (!file_) return Unreadable(errno);
   const fs::file_time_type modified = fs::last_write_time(shard.path, error);
   if (shard.modified.value_or(modified) != modified) {
     return Error(absl::StatusCode::kAborted, "it has changed during the load. Load it again.");

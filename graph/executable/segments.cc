@@ -4,7 +4,6 @@
 #include <list>
 #include <set>
 
-#include "absl/cleanup/cleanup.h"
 #include "tessera/base/status.h"
 #include "tessera/graph/executable/executable.h"
 #include "tessera/graph/interpreter.h"
@@ -44,8 +43,7 @@ std::shared_ptr<Failure> RunSegment(const Segment& segment, Device& device,
                                     absl::Span<const Tensor> inputs, std::vector<Tensor>& results) {
   if (std::shared_ptr<Failure> failure = FirstFailure(Pointers(inputs))) return failure;
   // This may run on the thread of a collective's peer, whose tape or device scope must not apply.
-  const absl::Cleanup resume = [outer = this_thread] { this_thread = outer; };
-  this_thread = {};
+  const ScopedThreadState isolated;
   const absl::StatusOr<bool> ran = segment.executable->Run(inputs, {}, results);
   if (!ran.ok()) return NewFailure(&device, At("Function on " + device.title(), ran.status()));
   if (*ran) return nullptr;
@@ -147,9 +145,8 @@ std::vector<AsyncDependencies> SortByAsyncDependencies(Graph& graph) {
   return sorted;
 }
 
-// Compiles the nodes [first, end) into one segment node. `last_reads` has the last node that reads
-// each value.
-Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<size_t>& last_reads) {
+// Compiles the nodes [first, end) into one segment node.
+Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<int>& last_uses) {
   Node outlined = {&kSegment};
   Graph part;
   absl::flat_hash_map<ValueId, ValueId> inner_ids;
@@ -168,7 +165,7 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<siz
       const ValueId inner = inner_ids[id] = part.AddValue(whole.values[id]);
       // A failure is reported through an output, so a segment that may fail needs one even if
       // nothing reads it.
-      if (last_reads[id] >= end || (may_fail && part.outputs.empty())) {
+      if (last_uses[id] >= static_cast<int>(end) || (may_fail && part.outputs.empty())) {
         outlined.outputs.push_back(id);
         part.outputs.push_back(inner);
       }
@@ -186,11 +183,7 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<siz
 Graph CompileSegments(Graph graph) {
   graph = BypassViews(std::move(graph));
   const std::vector<AsyncDependencies> awaited = SortByAsyncDependencies(graph);
-  std::vector<size_t> last_reads(graph.values.size());
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    for (const ValueId id : graph.nodes[i].inputs) last_reads[id] = i;
-  }
-  for (const ValueId id : graph.LiveOutValues()) last_reads[id] = graph.nodes.size();
+  const std::vector<int> last_uses = graph.LastUses();
 
   std::vector<Node> nodes;
   for (size_t first = 0; first < graph.nodes.size();) {
@@ -204,7 +197,7 @@ Graph CompileSegments(Graph graph) {
       if (!graph.nodes[end].is_view()) ++kernels;
     }
     if (kernels > 1) {
-      nodes.push_back(Outline(graph, first, end, last_reads));
+      nodes.push_back(Outline(graph, first, end, last_uses));
       first = end;
     } else {
       nodes.push_back(graph.nodes[first++]);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "tessera/base/fork.h"
 #include "tessera/runtime/device.h"
@@ -100,8 +99,7 @@ Tensor DerivedConstants::Get(std::string recipe, const std::vector<Tensor>& sour
   if (entry == nullptr) {
     if (bytes > allowance_) return {};
     allowance_ -= bytes;
-    const absl::Cleanup resume = [outer = this_thread] { this_thread = outer; };
-    this_thread = {};
+    const ScopedThreadState isolated;
     const OnDevice on_its_device(&device_);
     const int64_t ooms_before = device_.pool().Stats().ooms;
     Tensor made = make();

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "absl/cleanup/cleanup.h"
 #include "tessera/graph/passes/passes.h"
 
 namespace tessera::internal {
@@ -35,8 +34,7 @@ void Rewriter::Visit(Node node, Rule rule) {
   }
   Tensor replacement;
   if (node.outputs.size() == 1 && node.op->traits != nullptr) {
-    const absl::Cleanup resume = [outer = this_thread] { this_thread = outer; };
-    this_thread = {.recorder = this, .tracer = this};
+    const ScopedThreadState recording({.recorder = this, .tracer = this});
     const OnDevice on_its_device(&graph_.DeviceOf(node));
     replacement = rule(*this, node);
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/cleanup/cleanup.h"
 #include "tessera/io/onnx/precision.h"
 #include "tessera/runtime/execution/thread_state.h"
 #include "tessera/runtime/execution/transfer.h"
@@ -101,8 +100,7 @@ absl::Status Interpreter::RunBranch(const Step& step, const Node& node) {
 }
 
 bool Interpreter::TryToFold(const Step& step, absl::Span<const Value* const> inputs) {
-  const absl::Cleanup resume = [outer = this_thread] { this_thread = outer; };
-  this_thread = {};
+  const ScopedThreadState isolated;
   const OnDevice on_the_host(&host_);
   const auto outputs = Lower(step, Node(step.form, inputs, host_, std::nullopt));
   if (!outputs.ok()) return false;

@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "tessera/base/status.h"
 #include "tessera/base/suggest.h"
+#include "tessera/base/text_file.h"
 #include "tessera/runtime/device.h"
 
 namespace tessera::internal::onnx {
@@ -18,19 +19,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CannotRead(int error) {
-  return Error(absl::ErrnoToStatusCode(error),
-               "cannot be read: ", std::generic_category().message(error),
-               ". Check the path and its permissions.");
+absl::Status Unreadable(int cause) {
+  return CannotRead(absl::ErrnoToStatusCode(cause), cause,
+                    "a readable model that has its external data beside it");
 }
 
 absl::StatusOr<absl::Cord> MapFile(const fs::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return CannotRead(errno);
+  if (descriptor < 0) return Unreadable(errno);
   const absl::Cleanup close_it = [&] { close(descriptor); };
   struct stat facts = {};
-  if (fstat(descriptor, &facts) != 0) return CannotRead(errno);
+  if (fstat(descriptor, &facts) != 0) return Unreadable(errno);
   if (!S_ISREG(facts.st_mode)) return Invalid("is no regular file. Name the file itself.");
   const auto size = static_cast<size_t>(facts.st_size);
   if (size == 0) return absl::Cord();
@@ -155,7 +155,7 @@ absl::StatusOr<fs::path> ModelFile::ResolveLocation(const std::string& location)
   const fs::path folder = fs::canonical(fs::absolute(path_, error).parent_path(), error);
   const fs::path real_model = error ? fs::path() : fs::canonical(path_, error);
   const fs::path real = error ? fs::path() : fs::canonical(folder / relative, error);
-  if (error) return CannotRead(error.value());
+  if (error) return Unreadable(error.value());
   if (IsWithin(real, folder) || real.parent_path() == real_model.parent_path()) return real;
   return outside;
 }

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "tessera/runtime/execution/op_traits.h"
 #include "tessera/runtime/runtime.h"
@@ -45,6 +46,20 @@ struct ThreadState {
 };
 
 extern constinit thread_local ThreadState this_thread;
+
+// Replaces the thread's state while it lives. By default, the thread's ops then see none of its
+// device scopes, tapes or tracer.
+class ScopedThreadState {
+ public:
+  explicit ScopedThreadState(const ThreadState& state = {})
+      : saved_(std::exchange(this_thread, state)) {}
+  ~ScopedThreadState() { this_thread = saved_; }
+  ScopedThreadState(const ScopedThreadState&) = delete;
+  ScopedThreadState& operator=(const ScopedThreadState&) = delete;
+
+ private:
+  const ThreadState saved_;
+};
 
 // Places ops on one device, or, given null, where their operands are.
 class OnDevice {

@@ -10,6 +10,10 @@ package(default_visibility = [
 tessera_cc_library(
     name = "builder",
     hdrs = ["builder.h"],
+    visibility = [
+        "//benchmarks:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
         "//:tessera",
         "//io/onnx:format",

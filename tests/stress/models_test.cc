@@ -173,7 +173,7 @@ TEST_P(StressedModels, LoadingWithoutAFreeDescriptorSaysSo) {
     const rlimit none = {0, usual.rlim_max};
     const absl::Cleanup restore = [&] { setrlimit(RLIMIT_NOFILE, &usual); };
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
-    EXPECT_FAILS(Load(), kResourceExhausted, "stressed.onnx", "open files");
+    EXPECT_FAILS(Load(), kResourceExhausted, "stressed.onnx", "open files", "ulimit -n");
   }
   EXPECT_OK(CheckedCall(Load().value(), 1));
 }

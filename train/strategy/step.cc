@@ -6,13 +6,12 @@
 #include "tessera/autodiff/tape.h"
 #include "tessera/base/status.h"
 #include "tessera/ops/ops.h"
+#include "tessera/ops/shape_rules.h"
 #include "tessera/runtime/tensor/tensor_state.h"
 #include "tessera/train/strategy/bucket_reducer.h"
 
 namespace tessera::internal {
 namespace {
-
-Tensor As(DType dtype, const Tensor& x) { return x.dtype() == dtype ? x : Cast(x, dtype); }
 
 // Returns part / total, or 0 if all weights are 0, so that such a step has a zero gradient.
 Tensor ShareOf(const Tensor& part, const Tensor& total) {
@@ -111,7 +110,8 @@ class GradientSum {
       const double share = plan_.shares[index];
       return scaler ? Cast(scaler->scale() * share, dtype) : Fill({}, share, dtype);
     }
-    const Tensor share = AddWeight(As(DType::kFloat64, Reshape(batch.weight, {})), reduces);
+    const Tensor share =
+        AddWeight(CastIfNeeded(Reshape(batch.weight, {}), DType::kFloat64), reduces);
     return Cast(scaler ? share * Cast(scaler->scale(), DType::kFloat64) : share, dtype);
   }
 
@@ -128,7 +128,7 @@ class GradientSum {
       const Tensor kept = ShareOf(earlier, total_weight_);
       for (Tensor& sum : sums_) {
         if (sum.is_null()) continue;
-        const Tensor factor = As(sum.dtype(), kept);
+        const Tensor factor = CastIfNeeded(kept, sum.dtype());
         sum = std::move(sum) * factor;
       }
     }
@@ -154,7 +154,7 @@ void ClipByNorm(double limit, std::vector<Tensor>& gradients) {
     // A small factor would round to 0 in a half type.
     const DType dtype = gradient.dtype();
     const DType wide = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
-    gradient = As(dtype, As(wide, gradient) * As(wide, factor));
+    gradient = CastIfNeeded(CastIfNeeded(gradient, wide) * CastIfNeeded(factor, wide), dtype);
   }
 }
 
