@@ -18,6 +18,7 @@ environment = os.environ | {
     "PATH": f"{python.parent}:{os.environ['PATH']}",
     "CUDA_VISIBLE_DEVICES": "",
     "UCX_NET_DEVICES": "lo",
+    "TF_CPP_MIN_LOG_LEVEL": "1",
     "TESSERA_REGISTRY": str(work / "registry"),
     "TESSERA_TEST_PLUGIN": os.path.abspath(sys.argv[3]),
     "TPU_SKIP_MDS_QUERY": "1",

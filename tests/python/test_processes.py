@@ -182,7 +182,7 @@ print(total.value >> 20)"""
 def test_a_plugins_tensors_are_read_by_copy():
     program = """
 import os, numpy as np, pytest
-with pytest.raises(ts.errors.NotFoundError, match="missing.so"):
+with pytest.raises(ValueError, match="missing.so"):
     ts.config.load_plugin("TPU", "missing.so")
 ts.config.load_plugin("TPU", os.environ["TESSERA_TEST_PLUGIN"], {"cpu_device_count": 3})
 with pytest.raises(ValueError, match="TPU:0"):

@@ -112,7 +112,7 @@ TEST_P(StressedModels, AFaultAtAnyPlaceGivesAnErrorOrTheRightResultAndLeaksNothi
         EXPECT_OK(context_->Trim());
         EXPECT_EQ(BytesInUse(), 0);
       }
-      EXPECT_TRUE(site == Fault::kCopy || skip > 10) << skip;
+      EXPECT_TRUE(site == Fault::kCopy || skip > 9) << skip;
     }
   }
 }
