@@ -9,8 +9,9 @@ namespace tessera::internal {
 namespace {
 
 std::string ProfiledName(const KernelCall& call) {
-  if (call.op.name != "Fused") return std::string(call.op.name);
-  return absl::StrCat("Fused(", call.context.params->ToString(call.op), ")");
+  const std::string_view name = call.op.name;
+  if (name != "Fused" && name != "PackedConv") return std::string(name);
+  return absl::StrCat(name, "(", call.context.params->ToString(call.op), ")");
 }
 
 }  // namespace

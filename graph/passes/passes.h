@@ -51,7 +51,8 @@ Graph PutChannelsLast(Graph graph, ConvolutionLayout layout);
 
 // The passes below are for a CPU. The passes for a card are in codegen/.
 
-// Converts constant filters to oneDNN's own layout, and lets oneDNN add the biases.
+// Converts constant filters to oneDNN's own layout, and lets oneDNN add the biases and residuals,
+// and clamp the results.
 Graph PackFilters(Graph graph, DerivedConstants& derived);
 // Makes one kernel of each set of elementwise ops that has one result.
 Graph FuseElementwise(Graph graph);

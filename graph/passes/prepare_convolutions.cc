@@ -158,31 +158,4 @@ Graph PutChannelsLast(Graph graph, ConvolutionLayout layout) {
                          [&](Rewriter& r, const Node& node) { return converter.Rewrite(r, node); });
 }
 
-Graph PackFilters(Graph graph, DerivedConstants& derived) {
-  const auto packed = [&](Rewriter& r, const Node& convolution, const Tensor& bias) -> Tensor {
-    const Tensor x = r[convolution.inputs[0]];
-    const Tensor filter = r[convolution.inputs[1]];
-    const std::optional<PackedConvolution> plan =
-        PlanPackedConvolution(*convolution.params->As<ConvParams>(), !bias.is_null(), *DeviceOf(x));
-    if (!plan) return {};
-    const Tensor weights = derived.Get(plan->layout, {filter}, plan->filter_bytes,
-                                       [&] { return PackFilter(filter, *plan); });
-    return weights.is_null() ? weights : ConvolvePacked(x, weights, bias, *plan);
-  };
-  const auto is_ready = [](const Rewriter& r, const Node* node) {
-    return node != nullptr && node->Is("Conv") && HasConstantFilter(r, *node) &&
-           node->params->As<ConvParams>()->window.channels_last != 0;
-  };
-  graph = Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) -> Tensor {
-    if (!node.Is("AddV2") && !node.Is("BiasAdd")) return {};
-    const Node* convolution = r.SingleUseProducerOf(node.inputs[0], "Conv");
-    const bool is_bias = IsVectorAlong(r.shape(node.inputs[1]), r.shape(node.inputs[0]), -1);
-    return is_bias && is_ready(r, convolution) ? packed(r, *convolution, r[node.inputs[1]])
-                                               : Tensor();
-  });
-  return Rewriter::Apply(std::move(graph), [&](Rewriter& r, const Node& node) {
-    return is_ready(r, &node) ? packed(r, node, {}) : Tensor();
-  });
-}
-
 }  // namespace tessera::internal

@@ -1,5 +1,6 @@
 // Convolution through oneDNN. The library computes in float32 and in layouts of its own choice, so
 // each operand may be reordered through scratch memory, which counts against the slice's limit.
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -47,25 +48,34 @@ Role RoleOf(ConvPart part, ConvPart result) {
 // Where an argument of a step is: in one of the kernel's tensors, or else in its scratch memory.
 struct Argument {
   int name;
-  const_dnnl_memory_desc_t layout;  // The step's descriptor owns it.
+  const_dnnl_memory_desc_t layout;  // A descriptor of the plan owns it.
   std::optional<size_t> tensor;     // Counted through the inputs, and then the output.
   size_t scratch_offset = 0;
 };
 
 struct Step {
   PrimitiveDesc descriptor;
-  Primitive primitive;
   std::vector<Argument> arguments;
+  // Null in a step that rarely runs, which makes one each time. Its code takes memory.
+  Primitive primitive{nullptr, OneDnn().dnnl_primitive_destroy};
 };
 
 struct ConvolutionPlan final : KernelPlan {
   std::vector<Step> steps;
+  ConvEpilogue epilogue;
+  std::optional<Step> without_clamp;  // See RunPlan.
   size_t scratch_bytes = 0;
   int threads = 1;
 };
 
 const_dnnl_memory_desc_t Query(const PrimitiveDesc& descriptor, dnnl_query_t what) {
   return OneDnn().dnnl_primitive_desc_query_md(descriptor.get(), what, 0);
+}
+
+absl::StatusOr<Primitive> CreatePrimitive(const PrimitiveDesc& descriptor) {
+  dnnl_primitive_t made = nullptr;
+  TESSERA_DNNL(dnnl_primitive_create, &made, descriptor.get());
+  return Primitive(made, OneDnn().dnnl_primitive_destroy);
 }
 
 class Planner {
@@ -95,42 +105,40 @@ class Planner {
     return plan_;
   }
 
-  absl::StatusOr<PackedConvolution> RunForPackedFilter(bool has_bias) {
+  absl::StatusOr<PackedConvolution> RunForPackedFilter(const ConvEpilogue& epilogue) {
     TESSERA_RETURN_IF_ERROR(Start());
-    dnnl_memory_desc_t made = nullptr;
-    if (has_bias) {
+    plan_->epilogue = epilogue;
+    keeps_image_layouts_ = true;
+    if (epilogue.adds_bias) {
+      dnnl_memory_desc_t made = nullptr;
       TESSERA_DNNL(dnnl_memory_desc_create_with_tag, &made, 1, &problem_.window.out_channels,
                    dnnl_f32, dnnl_a);
+      bias_.reset(made);
     }
-    bias_.reset(made);
-    keeps_image_layouts_ = true;
-    TESSERA_ASSIGN_OR_RETURN(PrimitiveDesc convolution, Describe(ConvPart::kOutput, nullptr));
-    const_dnnl_memory_desc_t packed = Query(convolution, dnnl_query_weights_md);
-    size_t size = 0;
-    TESSERA_DNNL(dnnl_memory_desc_get_blob, nullptr, &size, packed);
-    std::string layout(size, '\0');
-    TESSERA_DNNL(dnnl_memory_desc_get_blob, reinterpret_cast<uint8_t*>(layout.data()), &size,
-                 packed);
-    layout +=
-        problem_.window.filter_channels_last != 0 ? "from channels last" : "from channels first";
+    TESSERA_ASSIGN_OR_RETURN(PrimitiveDesc convolution, DescribeWith(epilogue));
+    packed_filter_ = Query(convolution, dnnl_query_weights_md);
+    const std::vector<Argument> arguments = PackedArguments(convolution);
+    TESSERA_RETURN_IF_ERROR(AddStep(std::move(convolution), arguments, plan_->steps));
+    if (epilogue.clamps()) {
+      TESSERA_ASSIGN_OR_RETURN(PrimitiveDesc unclamped,
+                               DescribeWith({epilogue.adds_bias, epilogue.adds_residual}));
+      plan_->without_clamp = NewStep(std::move(unclamped), arguments);
+    }
 
     const auto packing = std::make_shared<ConvolutionPlan>();
     packing->threads = plan_->threads;
+    TESSERA_RETURN_IF_ERROR(SetPostOps({}));
     TESSERA_ASSIGN_OR_RETURN(const MemoryDesc stored, LayoutOf(ConvPart::kFilter, false));
-    TESSERA_RETURN_IF_ERROR(
-        AddReorder({DNNL_ARG_FROM, stored.get(), 0}, {DNNL_ARG_TO, packed, 1}, packing->steps));
-    std::vector<Argument> arguments = {{DNNL_ARG_SRC, Query(convolution, dnnl_query_src_md), 0},
-                                       {DNNL_ARG_WEIGHTS, packed, 1}};
-    if (has_bias) {
-      arguments.push_back(
-          {DNNL_ARG_BIAS,
-           OneDnn().dnnl_primitive_desc_query_md(convolution.get(), dnnl_query_weights_md, 1), 2});
-    }
-    arguments.push_back({DNNL_ARG_DST, Query(convolution, dnnl_query_dst_md), arguments.size()});
-    TESSERA_RETURN_IF_ERROR(AddStep(std::move(convolution), std::move(arguments), plan_->steps));
-    return PackedConvolution{
-        problem_.window,      layout,  OneDnn().dnnl_memory_desc_get_size(packed),
-        plan_->scratch_bytes, packing, plan_};
+    TESSERA_RETURN_IF_ERROR(AddReorder({DNNL_ARG_FROM, stored.get(), 0},
+                                       {DNNL_ARG_TO, packed_filter_, 1}, packing->steps));
+    TESSERA_ASSIGN_OR_RETURN(const std::string layout, NameOfPacking());
+    return PackedConvolution{.window = problem_.window,
+                             .epilogue = epilogue,
+                             .layout = layout,
+                             .filter_bytes = OneDnn().dnnl_memory_desc_get_size(packed_filter_),
+                             .scratch_bytes = plan_->scratch_bytes,
+                             .packing = packing,
+                             .convolving = plan_};
   }
 
  private:
@@ -142,6 +150,57 @@ class Planner {
     attributes_.reset(attributes);
     TESSERA_DNNL(dnnl_primitive_attr_set_scratchpad_mode, attributes, dnnl_scratchpad_mode_user);
     return absl::OkStatus();
+  }
+
+  // The bias is no post-op, but an argument of the convolution itself.
+  absl::Status SetPostOps(const ConvEpilogue& epilogue) {
+    dnnl_post_ops_t made = nullptr;
+    TESSERA_DNNL(dnnl_post_ops_create, &made);
+    const Owned<dnnl_post_ops> post_ops(made, OneDnn().dnnl_post_ops_destroy);
+    if (epilogue.adds_residual) {
+      TESSERA_ASSIGN_OR_RETURN(const MemoryDesc residual, LayoutOf(ConvPart::kOutput, false));
+      TESSERA_DNNL(dnnl_post_ops_append_binary, made, dnnl_binary_add, residual.get());
+    }
+    if (epilogue.clamps()) {
+      TESSERA_DNNL(dnnl_post_ops_append_eltwise, made, dnnl_eltwise_clip, epilogue.low,
+                   epilogue.high);
+    }
+    TESSERA_DNNL(dnnl_primitive_attr_set_post_ops, attributes_.get(), made);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<PrimitiveDesc> DescribeWith(const ConvEpilogue& epilogue) {
+    TESSERA_RETURN_IF_ERROR(SetPostOps(epilogue));
+    return Describe(ConvPart::kOutput, nullptr);
+  }
+
+  std::vector<Argument> PackedArguments(const PrimitiveDesc& convolution) const {
+    std::vector<Argument> arguments;
+    const auto add = [&](int name, const_dnnl_memory_desc_t layout) {
+      arguments.push_back({name, layout, arguments.size()});
+    };
+    const_dnnl_memory_desc_t output = Query(convolution, dnnl_query_dst_md);
+    add(DNNL_ARG_SRC, Query(convolution, dnnl_query_src_md));
+    add(DNNL_ARG_WEIGHTS, packed_filter_);
+    if (plan_->epilogue.adds_bias) {
+      add(DNNL_ARG_BIAS,
+          OneDnn().dnnl_primitive_desc_query_md(convolution.get(), dnnl_query_weights_md, 1));
+    }
+    if (plan_->epilogue.adds_residual)
+      add(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, output);
+    add(DNNL_ARG_DST, output);
+    return arguments;
+  }
+
+  // A key that is the same for convolutions whose filters are packed in the same way.
+  absl::StatusOr<std::string> NameOfPacking() const {
+    size_t size = 0;
+    TESSERA_DNNL(dnnl_memory_desc_get_blob, nullptr, &size, packed_filter_);
+    std::string name(size, '\0');
+    TESSERA_DNNL(dnnl_memory_desc_get_blob, reinterpret_cast<uint8_t*>(name.data()), &size,
+                 packed_filter_);
+    const bool channels_last = problem_.window.filter_channels_last != 0;
+    return name + (channels_last ? "from channels last" : "from channels first");
   }
 
   size_t PositionOf(ConvPart part) const {
@@ -191,8 +250,9 @@ class Planner {
       const bool infers = problem_.result == ConvPart::kOutput;
       TESSERA_DNNL(dnnl_convolution_forward_primitive_desc_create, &made, engine,
                    infers ? dnnl_forward_inference : dnnl_forward_training, dnnl_convolution_direct,
-                   image.get(), filter.get(), bias_.get(), output.get(), strides.data(),
-                   gaps.data(), before.data(), after.data(), attributes_.get());
+                   image.get(), packed_filter_ != nullptr ? packed_filter_ : filter.get(),
+                   bias_.get(), output.get(), strides.data(), gaps.data(), before.data(),
+                   after.data(), attributes_.get());
     } else if (result == ConvPart::kImage) {
       TESSERA_DNNL(dnnl_convolution_backward_data_primitive_desc_create, &made, engine,
                    dnnl_convolution_direct, image.get(), filter.get(), output.get(), strides.data(),
@@ -228,16 +288,19 @@ class Planner {
     return AddStep(std::move(reorder), {from, to}, steps);
   }
 
-  absl::Status AddStep(PrimitiveDesc descriptor, std::vector<Argument> arguments,
-                       std::vector<Step>& steps) {
+  Step NewStep(PrimitiveDesc descriptor, std::vector<Argument> arguments) {
     const_dnnl_memory_desc_t scratchpad = Query(descriptor, dnnl_query_scratchpad_md);
     if (OneDnn().dnnl_memory_desc_get_size(scratchpad) > 0) {
       arguments.push_back({DNNL_ARG_SCRATCHPAD, scratchpad, std::nullopt, Reserve(scratchpad)});
     }
-    dnnl_primitive_t made = nullptr;
-    TESSERA_DNNL(dnnl_primitive_create, &made, descriptor.get());
-    steps.push_back({std::move(descriptor), Primitive(made, OneDnn().dnnl_primitive_destroy),
-                     std::move(arguments)});
+    return {std::move(descriptor), std::move(arguments)};
+  }
+
+  absl::Status AddStep(PrimitiveDesc descriptor, std::vector<Argument> arguments,
+                       std::vector<Step>& steps) {
+    Step step = NewStep(std::move(descriptor), std::move(arguments));
+    TESSERA_ASSIGN_OR_RETURN(step.primitive, CreatePrimitive(step.descriptor));
+    steps.push_back(std::move(step));
     return absl::OkStatus();
   }
 
@@ -252,6 +315,7 @@ class Planner {
   Owned<dnnl_primitive_attr> attributes_{nullptr, OneDnn().dnnl_primitive_attr_destroy};
   MemoryDesc bias_{nullptr, OneDnn().dnnl_memory_desc_destroy};
   bool keeps_image_layouts_ = false;
+  const_dnnl_memory_desc_t packed_filter_ = nullptr;  // Once oneDNN has chosen its layout.
   std::vector<Step> last_steps_;
 };
 
@@ -272,7 +336,8 @@ size_t ScratchOf(const PlanOr& plan) {
   return static_cast<const ConvolutionPlan&>(**plan).scratch_bytes;
 }
 
-absl::Status RunStep(const Step& step, dnnl_stream_t stream, const KernelContext& c) {
+absl::Status RunStep(const Step& step, const Primitive& primitive, dnnl_stream_t stream,
+                     const KernelContext& c) {
   std::vector<Owned<dnnl_memory>> memories;
   std::vector<dnnl_exec_arg_t> arguments;
   for (const Argument& argument : step.arguments) {
@@ -285,9 +350,21 @@ absl::Status RunStep(const Step& step, dnnl_stream_t stream, const KernelContext
     memories.emplace_back(memory, OneDnn().dnnl_memory_destroy);
     arguments.push_back({argument.name, memory});
   }
-  TESSERA_DNNL(dnnl_primitive_execute, step.primitive.get(), stream,
-               static_cast<int>(arguments.size()), arguments.data());
+  TESSERA_DNNL(dnnl_primitive_execute, primitive.get(), stream, static_cast<int>(arguments.size()),
+               arguments.data());
   return absl::OkStatus();
+}
+
+absl::Status RunKeepingNans(const ConvolutionPlan& plan, dnnl_stream_t stream,
+                            const KernelContext& c) {
+  const Step& step = *plan.without_clamp;
+  TESSERA_ASSIGN_OR_RETURN(const Primitive primitive, CreatePrimitive(step.descriptor));
+  TESSERA_RETURN_IF_ERROR(RunStep(step, primitive, stream, c));
+  auto* const sums = static_cast<float*>(c.output().data);
+  // std::clamp leaves a NaN as it is.
+  return Each::Run(c, c.output().size(), kGrain, [&](int64_t i) {
+    sums[i] = std::clamp(sums[i], plan.epilogue.low, plan.epilogue.high);
+  });
 }
 
 }  // namespace
@@ -311,11 +388,12 @@ absl::Status Convolve(Target, const ConvParams& p, const KernelContext& c) {
   return c.plan == nullptr ? RunPlainConvolution<Each>(p, c) : RunPlan(*c.plan, c);
 }
 
-absl::StatusOr<PackedConvolution> PlanPacking(const Window& window, bool has_bias, int threads) {
+absl::StatusOr<PackedConvolution> PlanPacking(const Window& window, const ConvEpilogue& epilogue,
+                                              int threads) {
   TESSERA_RETURN_IF_ERROR(LoadOneDnn());
   const Problem problem = {window, ConvPart::kOutput, static_cast<int64_t>(DType::kFloat32),
                            threads};
-  return Planner(problem).RunForPackedFilter(has_bias);
+  return Planner(problem).RunForPackedFilter(epilogue);
 }
 
 absl::Status RunPlan(const KernelPlan& any_plan, const KernelContext& c) {
@@ -325,8 +403,15 @@ absl::Status RunPlan(const KernelPlan& any_plan, const KernelContext& c) {
   dnnl_stream_t made = nullptr;
   TESSERA_DNNL(dnnl_threadpool_interop_stream_create, &made, OneDnn().engine, &threads);
   const Owned<dnnl_stream> stream(made, OneDnn().dnnl_stream_destroy);
-  for (const Step& step : plan.steps) TESSERA_RETURN_IF_ERROR(RunStep(step, made, c));
-  return absl::OkStatus();
+  for (const Step& step : plan.steps) {
+    absl::Status status;
+    threads.Watch([&] { status = RunStep(step, step.primitive, made, c); });
+    TESSERA_RETURN_IF_ERROR(status);
+  }
+  // oneDNN's clamp turns a NaN into a bound. The instructions that do so raise the processor's flag
+  // for an invalid operation, even for a quiet NaN, so the loss can be noticed at no cost.
+  const bool may_have_lost_nan = plan.without_clamp && threads.saw_invalid_operation();
+  return may_have_lost_nan ? RunKeepingNans(plan, made, c) : absl::OkStatus();
 }
 
 }  // namespace tessera::internal::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <string>
 
@@ -19,9 +20,20 @@ struct ConvParams {
   bool allow_tf32 = false;
 };
 
+// What a packed convolution does to each sum before it stores it, in the order of the fields.
+struct ConvEpilogue {
+  bool clamps() const { return low != -INFINITY || high != INFINITY; }
+
+  bool adds_bias = false;
+  bool adds_residual = false;  // A tensor of the result's shape.
+  float low = -INFINITY;
+  float high = INFINITY;
+};
+
 // A float32 convolution on a CPU, whose filter is kept in the layout that oneDNN wants for it.
 struct PackedConvolution {
   Window window;
+  ConvEpilogue epilogue;
   std::string layout;  // Equal for convolutions that can share a packed filter.
   size_t filter_bytes = 0;
   size_t scratch_bytes = 0;
@@ -126,10 +138,11 @@ absl::StatusOr<std::shared_ptr<const KernelPlan>> PrepareConvolution(Target,
                                                                      const KernelContext& context,
                                                                      KernelPlans& plans);
 absl::Status Convolve(Target, const ConvParams& params, const KernelContext& context);
-absl::StatusOr<PackedConvolution> PlanPacking(const Window& window, bool has_bias, int threads);
+absl::StatusOr<PackedConvolution> PlanPacking(const Window& window, const ConvEpilogue& epilogue,
+                                              int threads);
 // Runs one of a PackedConvolution's plans. For `packing`, the input is the filter and the output is
-// the packed filter. For `convolving`, the inputs are the images, the packed filter and the bias,
-// if any.
+// the packed filter. For `convolving`, the inputs are the images and the packed filter, and then
+// the bias and the residual if the epilogue adds them.
 absl::Status RunPlan(const KernelPlan& plan, const KernelContext& context);
 }  // namespace cpu
 namespace cuda {

@@ -47,17 +47,27 @@ struct ConvolutionOp : BuiltInOp {
 };
 
 struct PlanField {
-  std::string ToString() const { return plan.window.ToString(); }
+  std::string ToString() const {
+    const ConvEpilogue& epilogue = plan.epilogue;
+    std::string text = plan.window.ToString();
+    if (epilogue.adds_bias) text += " + bias";
+    if (epilogue.adds_residual) text += " + residual";
+    if (epilogue.clamps()) {
+      absl::StrAppend(&text, " clamped to [", epilogue.low, ", ", epilogue.high, "]");
+    }
+    return text;
+  }
+
   PackedConvolution plan;
 };
 
-// Given only a filter, this op packs it. Given images, a packed filter and perhaps a bias, it
-// convolves.
+// Given only a filter, this op packs it. Given images, a packed filter and the operands of the
+// epilogue, it convolves.
 struct PackedConvolutionOp : BuiltInOp {
   struct Params {
     PlanField packed;
   };
-  static constexpr OpDef kDef = {.name = "PackedConv", .max_inputs = 3};
+  static constexpr OpDef kDef = {.name = "PackedConv", .max_inputs = 4};
 
   static absl::Status Infer(ShapeContext& c, const Params& p) {
     const PackedConvolution& plan = p.packed.plan;
@@ -77,11 +87,12 @@ struct PackedConvolutionOp : BuiltInOp {
 
 }  // namespace
 
-std::optional<PackedConvolution> PlanPackedConvolution(const ConvParams& params, bool has_bias,
+std::optional<PackedConvolution> PlanPackedConvolution(const ConvParams& params,
+                                                       const ConvEpilogue& epilogue,
                                                        Device& device) {
   const Window& w = params.window;
   if (w.input().Stored(w.rank).num_elements() == 0) return std::nullopt;
-  auto plan = cpu::PlanPacking(w, has_bias, device.backend().thread_count());
+  auto plan = cpu::PlanPacking(w, epilogue, device.backend().thread_count());
   return plan.ok() ? std::optional(*std::move(plan)) : std::nullopt;
 }
 
@@ -90,9 +101,11 @@ Tensor PackFilter(const Tensor& filter, const PackedConvolution& plan) {
 }
 
 Tensor ConvolvePacked(const Tensor& x, const Tensor& packed_filter, const Tensor& bias,
-                      const PackedConvolution& plan) {
-  const Tensor* const inputs[] = {&x, &packed_filter, &bias};
-  return Call<PackedConvolutionOp>(Inputs(inputs).first(bias.is_null() ? 2 : 3), {{plan}});
+                      const Tensor& residual, const PackedConvolution& plan) {
+  absl::InlinedVector<const Tensor*, 4> inputs = {&x, &packed_filter};
+  if (plan.epilogue.adds_bias) inputs.push_back(&bias);
+  if (plan.epilogue.adds_residual) inputs.push_back(&residual);
+  return Call<PackedConvolutionOp>(inputs, {{plan}});
 }
 
 Tensor ConvolutionPart(const Tensor& first, const Tensor& second, const ConvParams& params) {

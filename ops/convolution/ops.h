@@ -11,11 +11,12 @@ namespace tessera::internal {
 Tensor ConvolutionPart(const Tensor& first, const Tensor& second, const ConvParams& params);
 
 // Returns nullopt if oneDNN cannot plan the convolution.
-std::optional<PackedConvolution> PlanPackedConvolution(const ConvParams& params, bool has_bias,
+std::optional<PackedConvolution> PlanPackedConvolution(const ConvParams& params,
+                                                       const ConvEpilogue& epilogue,
                                                        Device& device);
 Tensor PackFilter(const Tensor& filter, const PackedConvolution& plan);
-// `bias` is null if the plan has none.
+// `bias` and `residual` are null unless the plan's epilogue adds them.
 Tensor ConvolvePacked(const Tensor& x, const Tensor& packed_filter, const Tensor& bias,
-                      const PackedConvolution& plan);
+                      const Tensor& residual, const PackedConvolution& plan);
 
 }  // namespace tessera::internal

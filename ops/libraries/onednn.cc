@@ -1,5 +1,7 @@
 #include "tessera/ops/libraries/onednn.h"
 
+#include <xmmintrin.h>
+
 #include "tessera/base/fork.h"
 
 namespace tessera::internal::cpu {
@@ -47,9 +49,21 @@ bool ThreadPoolAdapter::get_in_parallel() const { return inside_onednn_loop; }
 void ThreadPoolAdapter::parallel_for(int count, const std::function<void(int, int)>& body) {
   threads_.ParallelFor(count, 1, [&](int64_t begin, int64_t end) {
     const bool was_inside = std::exchange(inside_onednn_loop, true);
-    for (int64_t i = begin; i < end; ++i) body(static_cast<int>(i), count);
+    Watch([&] {
+      for (int64_t i = begin; i < end; ++i) body(static_cast<int>(i), count);
+    });
     inside_onednn_loop = was_inside;
   });
+}
+
+void ThreadPoolAdapter::Watch(absl::FunctionRef<void()> work) {
+  // The flag is sticky, and the app may be reading it, so it is put back afterwards.
+  const unsigned before = _mm_getcsr();
+  _mm_setcsr(before & ~_MM_EXCEPT_INVALID);
+  work();
+  const unsigned after = _mm_getcsr();
+  if ((after & _MM_EXCEPT_INVALID) != 0) saw_invalid_operation_ = true;
+  _mm_setcsr(before | after);
 }
 
 }  // namespace tessera::internal::cpu

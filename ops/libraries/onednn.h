@@ -6,8 +6,10 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <oneapi/dnnl/dnnl_threadpool.h>
 
+#include <atomic>
 #include <oneapi/dnnl/dnnl_threadpool_iface.hpp>
 
+#include "absl/functional/function_ref.h"
 #include "tessera/base/fork.h"
 #include "tessera/base/shared_library.h"
 #include "tessera/base/status.h"
@@ -35,8 +37,13 @@ struct OneDnnApi {
   TESSERA_FUNCTION(dnnl_memory_desc_get_blob);
   TESSERA_FUNCTION(dnnl_memory_desc_get_size);
   TESSERA_FUNCTION(dnnl_memory_destroy);
+  TESSERA_FUNCTION(dnnl_post_ops_append_binary);
+  TESSERA_FUNCTION(dnnl_post_ops_append_eltwise);
+  TESSERA_FUNCTION(dnnl_post_ops_create);
+  TESSERA_FUNCTION(dnnl_post_ops_destroy);
   TESSERA_FUNCTION(dnnl_primitive_attr_create);
   TESSERA_FUNCTION(dnnl_primitive_attr_destroy);
+  TESSERA_FUNCTION(dnnl_primitive_attr_set_post_ops);
   TESSERA_FUNCTION(dnnl_primitive_attr_set_scratchpad_mode);
   TESSERA_FUNCTION(dnnl_primitive_create);
   TESSERA_FUNCTION(dnnl_primitive_desc_destroy);
@@ -71,9 +78,15 @@ class ThreadPoolAdapter final : public dnnl::threadpool_interop::threadpool_ifac
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
 
+  // Runs `work`, and notes whether it raises the processor's flag for an invalid operation.
+  // parallel_for does so for each task.
+  void Watch(absl::FunctionRef<void()> work);
+  bool saw_invalid_operation() const { return saw_invalid_operation_; }
+
  private:
   Threads& threads_;
   const int count_;
+  std::atomic<bool> saw_invalid_operation_ = false;
 };
 
 }  // namespace tessera::internal::cpu

@@ -82,8 +82,49 @@ TEST_F(Fusion, ConvolutionsKeepOneLayoutBetweenThem) {
     return Mean(Relu(c + b), {2, 3}, true);
   };
   EXPECT_THAT(KernelsOf(body, Normal({2, 3, 8, 6})),
-              testing::ElementsAre("Transpose", "PackedConv", "Relu", "MaxPool", "PackedConv",
-                                   "Fused", "Mean"));
+              testing::ElementsAre("Transpose", "PackedConv", "MaxPool", "PackedConv", "Mean"));
+}
+
+TEST_F(Fusion, AConvolutionTakesOverOnlyWhatItsEpilogueCanDo) {
+  const Tensor filter = Normal({1, 1, 8, 8});
+  const Tensor bias = Normal({8});
+  const Tensor x = Normal({2, 5, 6, 8});
+  const auto kernels_after = [&](const std::function<Tensor(const Tensor&, const Tensor&)>& rest) {
+    return KernelsOf([&](const Tensor& in) { return rest(Conv(in, filter), in); }, x).size() - 1;
+  };
+  EXPECT_EQ(kernels_after([&](auto y, auto in) { return ClipByValue(in + (bias + y), -1, 2); }), 0);
+  EXPECT_EQ(kernels_after([&](auto y, auto) { return Minimum(0.5, y); }), 0);
+  EXPECT_EQ(kernels_after([&](auto y, auto in) { return Relu(y) + in; }), 1);
+  EXPECT_EQ(kernels_after([&](auto y, auto) { return Relu(y + y); }), 1);
+  EXPECT_EQ(kernels_after([&](auto y, auto) { return Maximum(y, bias); }), 1);
+  EXPECT_EQ(kernels_after([&](auto y, auto) { return ClipByValue(y, 2, 1); }), 1);
+  EXPECT_EQ(kernels_after([&](auto y, auto) { return Maximum(y, NAN); }), 1);
+  EXPECT_EQ(kernels_after([&](auto y, auto in) { return y - in; }), 1);
+}
+
+TEST_F(Fusion, NanAndInfinityGoThroughAConvolutionsEpilogue) {
+  for (const int threads : {1, 3}) {
+    Context context(Emulated(0));
+    ASSERT_OK(context.Configure({.intra_op_threads = threads}));
+    const DeviceScope on(context, "CPU:0");
+    const Generator random(1);
+    // oneDNN has other kernels for each of these widths and numbers of groups.
+    for (const auto& [width, groups] : {std::pair(1, 1), {3, 1}, {3, 4}, {3, 20}}) {
+      const Tensor filter = random.Normal({width, width, 20 / groups, 20});
+      const Tensor bias = random.Normal({20});
+      const auto body = [&](const Tensor& x) {
+        const Tensor y = Conv(x, filter, {.padding = {width / 2}, .groups = groups}) + bias;
+        return ClipByValue(y + x, 0, 6);
+      };
+      for (const float odd : {NAN, INFINITY, -INFINITY}) {
+        for (const int place : {0, 9000, 17999}) {
+          std::vector<float> values(18000, 0.5F);
+          values[place] = odd;
+          ExpectAsEager(body, Constant(values, {1, 30, 30, 20}), 1e-4);
+        }
+      }
+    }
+  }
 }
 
 TEST_F(Fusion, ABatchNormIsFoldedIntoItsConvolution) {
