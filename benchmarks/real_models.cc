@@ -6,6 +6,7 @@
 // memory.
 #include <iostream>
 
+#include "absl/strings/str_cat.h"
 #include "benchmarks/timing.h"
 #include "tessera/nn.h"
 
@@ -129,14 +130,15 @@ void Serve(const std::vector<std::string>& arguments) {
                               Required(LoadSafetensors(context, arguments[1], "GPU:0")).tensors);
   Require(context.Sync());
   const auto timed_call = [&] { return timing::Seconds([&] { Require(call().Wait()); }); };
-  std::cout << timed_call() << std::endl;
+  std::cout << std::unitbuf;  // The caller waits for each line.
+  std::cout << timed_call() << "\n";
   for (std::string line; std::getline(std::cin, line);) {
     std::vector<double> times(200);
     std::ranges::generate(times, timed_call);
     std::ranges::sort(times);
     Require(SaveSafetensors({{{"output", call()}}}, arguments[2]));
     std::cout << times[times.size() / 2] << " " << context.GetMemoryInfo("GPU:0")->peak_bytes
-              << std::endl;
+              << "\n";
   }
 }
 

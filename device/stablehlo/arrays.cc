@@ -11,6 +11,7 @@ namespace {
 
 std::string WriteReducer(const Values& xs, Reducer reducer) {
   std::vector<TensorType> scalars;
+  scalars.reserve(2 * xs.size());
   for (size_t i = 0; i < 2 * xs.size(); ++i) scalars.push_back({xs[i % xs.size()].type});
   return xs[0].builder->WriteRegion(scalars, reducer);
 }
@@ -163,6 +164,7 @@ Value ReduceWindows(const Value& x, const Term& identity, const SlidingWindow& w
 
 std::string PaddingPairs(const Ints& before, const Ints& after) {
   std::vector<std::string> pairs;
+  pairs.reserve(before.size());
   for (size_t axis = 0; axis < before.size(); ++axis) {
     pairs.push_back(absl::StrCat("[", before[axis], ", ", after[axis], "]"));
   }

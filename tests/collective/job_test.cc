@@ -225,7 +225,10 @@ TEST_P(Jobs, APeerKilledBeforeAKeysFirstUseIsNoticedThoughItsChildLives) {
   silence_ = 2s;  // Sooner than the child ends, and with other words.
   if (!IsRankOf(2, 1, 1)) return;
   if (rank() == 1) {
-    if (fork() == 0) sleep(3), _exit(0);
+    if (fork() == 0) {
+      sleep(3);
+      _exit(0);
+    }
     raise(SIGKILL);
   }
   for (const int key : {1, 2}) {

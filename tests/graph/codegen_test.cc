@@ -109,6 +109,7 @@ TEST_F(Codegen, AGrowingSequenceSoonNeedsNoNewKernels) {
     const Tensor past = w(2, {1, 2, length, 16});
     Graph graph = Fused(step, past, {90, 132});
     std::vector<GeneratedKernel> kernels;
+    kernels.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) kernels.push_back(*GeneratedKernelOf(node));
     families.Generalize(absl::MakeSpan(kernels));
     for (size_t i = 0; i < kernels.size(); ++i) SetGeneratedKernel(graph.nodes[i], kernels[i]);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "absl/strings/str_cat.h"
 #include "tessera/autodiff/tracer.h"
 
 namespace tessera::internal {
