@@ -6,7 +6,6 @@ import statistics
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import chart
 import measure
 from measure import Figures
 
@@ -220,7 +219,6 @@ def main() -> None:
     parser.add_argument("device", choices=["cpu", "gpu"])
     parser.add_argument("--programs", type=Path, default=Path("bazel-bin/benchmarks"))
     parser.add_argument("--peers", type=Path, help="for cpu: a conda prefix with the peers")
-    parser.add_argument("--chart", type=Path, help="for gpu: where to write the chart, as SVG")
     arguments = parser.parse_args()
     on_cpu = arguments.device == "cpu"
     if on_cpu and arguments.peers is None:
@@ -234,11 +232,6 @@ def main() -> None:
     if on_cpu:
         print_cpu_ops(figures)
         print_scaling(figures)
-    elif arguments.chart:
-        bars = [
-            (name, figures[f"alone/{name}"], figures[f"beside/{name}"]) for name in NEIGHBOURS[:3]
-        ]
-        arguments.chart.write_text(chart.noisy_neighbour(bars))
 
 
 if __name__ == "__main__":
