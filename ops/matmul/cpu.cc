@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "tessera/ops/libraries/onednn.h"
+#include "tessera/ops/matmul/cpu_one_row.h"
 #include "tessera/ops/matmul/kernels.h"
 #include "tessera/ops/support/cpu_each.h"
 #include "tessera/ops/support/cpu_tasks.h"
@@ -28,6 +29,16 @@ struct Matrices {
   Matrix<T> c;
 };
 
+absl::Status MultiplyStripe(const Product&, const Gemm<double>& stripe) { return Multiply(stripe); }
+
+absl::Status MultiplyStripe(const Product& whole, const Gemm<float>& stripe) {
+  // Shorter rows would leave most lanes of a vector empty.
+  constexpr int64_t kShortestSide = 64;
+  if (whole.m > 1 || std::min(whole.n, whole.k) < kShortestSide) return Multiply(stripe);
+  MultiplyOneRow(stripe);
+  return absl::OkStatus();
+}
+
 // Splits each product along its longer side, until every thread has a part.
 template <typename F>
 absl::Status MultiplyInStripes(const Product& p, const KernelContext& context) {
@@ -50,8 +61,13 @@ absl::Status MultiplyInStripes(const Product& p, const KernelContext& context) {
       const int64_t row = by_rows ? first : 0;
       const int64_t column = by_rows ? 0 : first;
       const auto [a, b, c] = Matrices<F>(p, index, context);
-      error.Update(Multiply(Gemm<F>{by_rows ? length : p.m, by_rows ? p.n : length, p.k,
-                                    a.From(row, 0), b.From(0, column), c.From(row, column)}));
+      const Gemm<F> stripe = {.m = by_rows ? length : p.m,
+                              .n = by_rows ? p.n : length,
+                              .k = p.k,
+                              .a = a.From(row, 0),
+                              .b = b.From(0, column),
+                              .c = c.From(row, column)};
+      error.Update(MultiplyStripe(p, stripe));
       begin = stop;
     }
   });
