@@ -64,7 +64,7 @@ def save_as_onnx(weights: dict[str, Any], path: str) -> None:
     nodes: list[Any] = []
 
     def op(kind: str, *inputs: str, **attributes: Any) -> str:
-        output = f"value{len(nodes)}"
+        output = f"node{len(nodes)}"
         nodes.append(onnx.helper.make_node(kind, inputs, [output], **attributes))
         return output
 

@@ -69,7 +69,8 @@ int main(int argc, char** argv) {
   CLI::App app("Trains a small model on Fashion-MNIST or MNIST.");
   app.add_option("--data", data, "The folder of the IDX files")->required();
   app.add_option("--model", model)->check(CLI::IsMember({"autoencoder", "classifier", "convnet"}));
-  app.add_option("--accelerator", options.strategy.accelerator, "auto, cpu or gpu");
+  app.add_option("--accelerator", options.strategy.accelerator,
+                 "auto, cpu, gpu, or the type of a plug-in that TESSERA_CONFIG names");
   app.add_option("--devices", devices, "A count, a list such as 0,2, or auto");
   app.add_option("--epochs", options.max_epochs);
   app.add_option("--strategy", options.strategy.name);

@@ -260,7 +260,9 @@ class Importer {
     for (int i = 0; i < node.output_size(); ++i) {
       if (node.output(i).empty()) continue;
       if (i >= std::ssize(outputs)) return Damaged("nothing gives ", Quoted(node.output(i)));
-      scope.slots[node.output(i)] = outputs[i];
+      if (!scope.slots.emplace(node.output(i), outputs[i]).second) {
+        return Damaged("a node gives ", Quoted(node.output(i)), ", which is a weight or an input");
+      }
     }
     return absl::OkStatus();
   }

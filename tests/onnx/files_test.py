@@ -213,6 +213,14 @@ class Infer(unittest.TestCase):
         words = ["DFT, Det, com.microsoft.FusedGemm", "uint16", "Gelu.approximate=fast, Relu.slope"]
         self.refuse(model, *words)
 
+    def test_a_name_has_one_source(self):
+        for graph, cause in [
+            ("(float x) => (float y) { y = Neg(x) y = Abs(x) }", 'two nodes give "y"'),
+            ("(float x, float t) => (float y) { t = Neg(x) y = Abs(t) }", 'a node gives "t"'),
+            ("(float x) => (float y) <float w = {1}> { w = Neg(x) y = Abs(w) }", 'gives "w"'),
+        ]:
+            self.refuse(parse("g " + graph), cause)
+
     def test_damaged_files(self):
         whole = weighted().SerializeToString()
         for length in (0, 1, len(whole) // 2):
