@@ -133,6 +133,9 @@ absl::Status ResizeApp(const Entry& app, const Slice& resized) {
 }  // namespace
 
 absl::Status Resize(const Flags& flags) {
+  if (flags.budgets.memory->starts_with('+')) {
+    return Invalid("--memory is the new limit, not a change. Give it without the \"+\".");
+  }
   TESSERA_ASSIGN_OR_RETURN(const MemorySize size,
                            internal::At("--memory", MemorySize::Parse(*flags.budgets.memory)));
   TESSERA_ASSIGN_OR_RETURN(std::unique_ptr<registry::Registry> locked, registry::Registry::Lock());

@@ -1,7 +1,11 @@
 #include "tessera/device/pjrt/api.h"
 
+#include <elf.h>
+
 #include <cstddef>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 
 #include "tessera/base/shared_library.h"
 #include "tessera/base/status.h"
@@ -69,9 +73,30 @@ absl::Status CheckApi(const PJRT_Api* api, const std::string& path) {
   return absl::OkStatus();
 }
 
+// The loader maps a library's segments without looking at the file's size, and then dies of SIGBUS.
+// It reports every other kind of damage to the headers itself.
+bool IsCutShort(const std::string& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) return false;
+  std::ifstream file(path, std::ios::binary);
+  Elf64_Ehdr header = {};
+  file.read(reinterpret_cast<char*>(&header), sizeof(header));
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return false;
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) return false;
+  file.seekg(static_cast<std::streamoff>(header.e_phoff));
+  for (int i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment = {};
+    file.read(reinterpret_cast<char*>(&segment), sizeof(segment));
+    if (segment.p_type == PT_LOAD && segment.p_offset + segment.p_filesz > size) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::StatusOr<const PJRT_Api*> LoadApi(const std::string& path) {
+  if (IsCutShort(path)) return Invalid(path, " is cut short. Download or copy it again.");
   SharedLibrary library(path);
   if (!library.status().ok()) {
     return Invalid("cannot load ", library.status().message(),

@@ -14,6 +14,7 @@
 #include "tessera/embed/interchange.h"
 #include "tessera/embed/profiler.h"
 #include "tessera/io/onnx.h"
+#include "tessera/io/safetensors.h"
 #include "tessera/ops/ops.h"
 #include "tessera/runtime/context.h"
 #include "tessera/runtime/device_scope.h"

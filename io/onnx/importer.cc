@@ -100,14 +100,29 @@ class Importer {
     }
     const std::vector<bool> is_used = FindLastUses(program_.main, slot_count_);
     program_.constants.resize(slot_count_);
+    std::erase_if(stored_, [&](const auto& entry) { return !is_used[entry.first]; });
     for (const auto& [slot, stored] : stored_) {
-      if (!is_used[slot]) continue;
-      TESSERA_ASSIGN_OR_RETURN(program_.constants[slot], stored.Load(device, narrow));
+      absl::StatusOr<Value> value = stored.Load(device, narrow);
+      if (absl::IsResourceExhausted(value.status())) {
+        return Exhausted("its weights take ", FormatBytes(WeightBytes(narrow)),
+                         " in all, and a call needs more. Give it a larger slice. ",
+                         value.status().message());
+      }
+      TESSERA_ASSIGN_OR_RETURN(program_.constants[slot], std::move(value));
     }
     return std::move(program_);
   }
 
  private:
+  int64_t WeightBytes(std::optional<DType> narrow) const {
+    int64_t bytes = 0;
+    for (const auto& [slot, stored] : stored_) {
+      const DType dtype = narrow && stored.dtype == DType::kFloat32 ? *narrow : stored.dtype;
+      bytes += stored.shape.num_elements() * static_cast<int64_t>(SizeOf(dtype));
+    }
+    return bytes;
+  }
+
   std::optional<DType> TypeOf(int64_t code) {
     const std::optional<DType> dtype = DTypeOfCode(code);
     if (!dtype) missing_["Types"].insert(NameOfCode(code));

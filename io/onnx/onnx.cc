@@ -6,6 +6,7 @@
 #include "tessera/base/text_file.h"
 #include "tessera/io/onnx/session.h"
 #include "tessera/runtime/runtime.h"
+#include "tessera/runtime/tensor/failure_scope.h"
 
 namespace tessera {
 namespace {
@@ -15,6 +16,21 @@ absl::StatusOr<internal::DeviceRef> DeviceOfModel(Context& context, const std::s
   const Tensor placed = Constant(context, std::vector<float>());
   TESSERA_RETURN_IF_ERROR(placed.status());
   return internal::FindDevice(context, placed.device());
+}
+
+// Gives each of the model's outputs. If the call fails, they all share one failure.
+std::vector<Tensor> CallModel(internal::onnx::Session& session, const OnnxModel::Tensors& inputs) {
+  const size_t count = session.outputs().size();
+  for (const auto& [name, input] : inputs) {
+    // As through any op, the first cause passes unchanged, however often outputs are fed back.
+    if (!input.is_null() && internal::IsFailed(input)) return std::vector<Tensor>(count, input);
+  }
+  internal::FailureScope inner_failures;
+  absl::StatusOr<std::vector<Tensor>> results = session.Run(inputs);
+  if (results.ok()) return *std::move(results);
+  inner_failures.MarkAllRead();
+  const absl::Status status = internal::At("OnnxModel", results.status());
+  return std::vector<Tensor>(count, internal::FailedTensor(&session.device(), status));
 }
 
 }  // namespace
@@ -55,14 +71,9 @@ const std::vector<OnnxValueInfo>& OnnxModel::outputs() const { return session_->
 std::string_view OnnxModel::device() const { return session_->device().name(); }
 
 OnnxModel::Tensors OnnxModel::operator()(const Tensors& inputs) const {
-  absl::StatusOr<std::vector<Tensor>> results = session_->Run(inputs);
-  if (!results.ok()) {
-    const Tensor failed =
-        internal::FailedTensor(&session_->device(), internal::At("OnnxModel", results.status()));
-    results = std::vector<Tensor>(outputs().size(), failed);
-  }
+  std::vector<Tensor> results = CallModel(*session_, inputs);
   Tensors named;
-  for (size_t i = 0; i < outputs().size(); ++i) named[outputs()[i].name] = std::move((*results)[i]);
+  for (size_t i = 0; i < outputs().size(); ++i) named[outputs()[i].name] = std::move(results[i]);
   return named;
 }
 

@@ -22,10 +22,12 @@ constexpr int kDefaultInterOpThreads = 2;
 absl::Status CheckType(const std::string& type, const Platforms& earlier) {
   const auto allowed = [](char c) { return absl::ascii_isupper(c) || c == '_'; };
   if (type.empty() || !std::ranges::all_of(type, allowed) || type == "CUDA") {
-    return Invalid("A platform has the type ", Quoted(type), ". Use capitals, as in \"TPU\".");
+    return Invalid("A plug-in or platform has the type ", Quoted(type),
+                   ". Use capitals, as in \"TPU\".");
   }
   if (std::ranges::count(earlier, type, &Platform::type) > 0) {
-    return Invalid("Two platforms have the type ", type, ". Give each its own.");
+    return Invalid("Two platforms or plug-ins have the type ", type,
+                   ". Give each its own, other than CPU and GPU.");
   }
   return absl::OkStatus();
 }

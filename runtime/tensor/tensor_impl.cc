@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "tessera/base/status.h"
+#include "tessera/runtime/tensor/failure_scope.h"
 
 namespace tessera::internal {
 namespace {
@@ -142,7 +143,9 @@ Tensor NewHostScalar(Device* device, DType dtype, const void* value) {
 
 std::shared_ptr<Failure> NewFailure(Device* device, absl::Status status) {
   if (device == nullptr || device->forked()) return std::make_shared<Failure>(std::move(status));
-  return device->failures().Add(std::move(status));
+  std::shared_ptr<Failure> failure = device->failures().Add(std::move(status));
+  FailureScope::Record(failure);
+  return failure;
 }
 
 Tensor FailedTensor(Device* device, std::shared_ptr<Failure> failure) {

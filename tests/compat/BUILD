@@ -12,9 +12,17 @@ package(default_visibility = ["//tools:__subpackages__"])
     "data_parallel_job",
     "multi_gpu_unit_test",
     "own_conv2d",
+    "serve_three_models",
     "stored_files",
     "three_tenants",
 ]]
+
+# These run with the wheel.
+filegroup(
+    name = "python_programs",
+    srcs = glob(["*.py"]) + ["two_programs.sh"],
+    visibility = ["//tests/python:__pkg__"],
+)
 
 sh_test(
     name = "compat_test",
@@ -23,9 +31,11 @@ sh_test(
     data = glob([
         "*.c",
         "*.cc",
-        "release_1/**",
+        "*.py",
+        "release_*/**",
     ]) + [
         "SHA256SUMS",
+        "two_programs.sh",
         "//:dist",
         "@tessera_test_env//:bin/pkgconf",
     ],

@@ -20,5 +20,7 @@ TESSERA_EMULATE_GPUS=4GiB ./three_tenants
 TESSERA_EMULATE_GPUS=2x1GiB ./data_parallel_job gpus
 bin/tessera launch -n 2 -- ./data_parallel_job processes
 ./own_conv2d
+cp -rL "$sources/release_2" models
+./serve_three_models models
 cp -rL --no-preserve=mode "$sources/release_1" stored
 ./stored_files read stored

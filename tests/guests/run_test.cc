@@ -175,6 +175,12 @@ TEST_F(Runs, AProgramThatClosesItsDescriptorsKeepsItsShare) {
       HasSubstr("15.25 GiB"));
 }
 
+TEST_F(Runs, AResizeRefusesASizeThatReadsAsAnIncrease) {
+  ExpectFailure(Tessera("run --label all --memory 2GiB",
+                        {"cli/tessera", "resize", "all", "--memory", "+1GiB"}),
+                2, {"not a change"});
+}
+
 TEST_F(Runs, AProcessThatLooksAtAnotherCardIsRefused) {
   std::vector<std::string> program = Program("GetsAContextsMemoryBack");
   program.insert(program.begin() + 1, std::string("CUDA_VISIBLE_DEVICES=") + fake::kUuids[1]);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/cleanup/cleanup.h"
+#include "tessera/base/text_file.h"
 #include "tessera/capi/tessera.h"
 #include "tessera/tests/pjrt/watched.h"
 #include "tessera/tests/support/process.h"
@@ -28,6 +29,8 @@ TEST(Loading, ABadLibraryGetsAClearError) {
   EXPECT_FAILS(Load({"TPU", "absent.so"}), kInvalidArgument, "TPU", "absent.so", "Give the path");
   EXPECT_FAILS(Load({"TPU", ""}), kInvalidArgument, "no path");
   EXPECT_FAILS(Load({"TPU", WriteFile("text.so", "hello")}), kInvalidArgument, "cannot load");
+  const std::string cut = internal::ReadFile(kWatchedPath).value().substr(0, 5000);
+  EXPECT_FAILS(Load({"TPU", WriteFile("cut.so", cut)}), kInvalidArgument, "cut.so", "cut short");
   Dl_info libc = {};
   ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &libc), 0);
   EXPECT_FAILS(Load({"TPU", libc.dli_fname}), kInvalidArgument, "no PJRT plug-in", "GetPjrtApi");

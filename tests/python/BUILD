@@ -19,12 +19,14 @@ python_test(
     data = glob(["test_*.py"]) + [
         "//:manual",
         "//embed/python:wheel",
+        "//tests/compat:python_programs",
         "//tests/conformance:cases",
         "@tessera_python//:bin/python",
         "@tessera_test_plugin//:xla_cpu_pjrt.so",
     ] + if_cuda([
         "//tests/fake_driver:libcuda.so.1",
         "//tests/fake_driver:libnvidia-ml.so.1",
+        "//tests/fake_driver:nvidia-cuda-mps-control",
     ]),
     # A plug-in may look for a cloud's metadata service.
     tags = ["block-network"],

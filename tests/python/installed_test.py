@@ -24,7 +24,7 @@ environment = os.environ | {
     "TPU_SKIP_MDS_QUERY": "1",
 }
 pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "--basetemp", work / "tests"]
-files = sorted(Path("tests/python").glob("test_*.py"))
+files = sorted(Path("tests").glob("*/test_*.py"))
 subprocess.run([python, "-B", *pytest, *files], check=True, env=environment)
 
 # Python 3.12 takes the other module, which has the stable ABI. It has no NumPy here.

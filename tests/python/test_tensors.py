@@ -332,3 +332,12 @@ def test_a_function_keeps_numpys_scalars_and_a_defaultdicts_factory():
     for doubles, want in [(np.True_, 2), (np.False_, 1), (np.True_, 2)]:
         result = named(ts.constant(1), np.str_("a"), doubles)
         assert (int(result["a"]), result["b"]) == (want, [])
+
+
+def test_placement_is_logged_on_request(capfd):
+    with ts.Context():
+        assert not ts.debugging.get_log_device_placement()
+        ts.debugging.set_log_device_placement(True)
+        assert ts.debugging.get_log_device_placement()
+        ts.constant([1.0]) + 1
+    assert "CPU:0" in capfd.readouterr().err

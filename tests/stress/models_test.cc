@@ -117,6 +117,45 @@ TEST_P(StressedModels, AFaultAtAnyPlaceGivesAnErrorOrTheRightResultAndLeaksNothi
   }
 }
 
+TEST_P(StressedModels, ARefusedCallLeavesNothingForSyncToReport) {
+  Serve(MiB(4));
+  // Each of the attention's three operands is transposed by an op of its own.
+  const std::string bytes =
+      OnnxBuilder()
+          .Input("x", {-1, 16, 256})
+          .Node("Attention", {"x", "x", "x"}, {"y"}, {{"q_num_heads", {4}}, {"kv_num_heads", {4}}})
+          .Output("y")
+          .Bytes();
+  const OnnxModel model =
+      OnnxModel::Load(*context_, WriteFile("attend.onnx", bytes), {"serve"}).value();
+  const DeviceScope on(*context_, "serve");
+  const Tensor large = Fill({160, 16, 256}, 1);
+  ASSERT_OK(large.Wait());
+  Tensor output = model({{"x", large}}).at("y");
+  const absl::Status first = output.Wait();
+  EXPECT_FAILS(first, kResourceExhausted, "Attention");
+  EXPECT_OK(context_->Sync());
+
+  for (int step = 0; step < 3; ++step) output = model({{"x", output}}).at("y");
+  EXPECT_EQ(output.Wait(), first);
+
+  model({{"x", large}});
+  EXPECT_FAILS(context_->Sync(), kResourceExhausted, "OnnxModel");
+}
+
+TEST_P(StressedModels, ALoadThatDoesNotFitSaysWhatTheWeightsTake) {
+  Serve(MiB(4));
+  const std::string bytes = OnnxBuilder()
+                                .Weight("a", {3 << 18}, std::vector(3 << 18, 1.F))
+                                .Weight("b", {3 << 18}, std::vector(3 << 18, 2.F))
+                                .Node("Add", {"a", "b"}, {"y"})
+                                .Output("y")
+                                .Bytes();
+  EXPECT_FAILS(OnnxModel::Load(*context_, WriteFile("heavy.onnx", bytes), {"serve"}),
+               kResourceExhausted, "weights take 6 MiB", "larger slice");
+  EXPECT_EQ(BytesInUse(), 0);
+}
+
 // For a long run, set TESSERA_TEST_CALLS.
 TEST_P(StressedModels, ChangingShapesInATightSliceTakeFlatMemory) {
   if (kSanitized) GTEST_SKIP() << "A sanitizer has its own malloc.";

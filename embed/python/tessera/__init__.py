@@ -3,7 +3,7 @@
 The names and arguments are TensorFlow's. docs/python.md is the manual.
 """
 
-from tessera import _native, collective, config, dlpack, errors, math, nn, random
+from tessera import _native, collective, config, debugging, dlpack, errors, math, nn, random
 from tessera._arrays import (
     broadcast_to,
     concat,
@@ -155,6 +155,7 @@ __all__ = [
     "cosh",
     "cumsum",
     "current_context",
+    "debugging",
     "device",
     "divide",
     "dlpack",

@@ -131,16 +131,6 @@ def set_device_policy(device_policy: str | None) -> None:
     native().device_policy = device_policy or "silent"
 
 
-def get_log_device_placement() -> bool:
-    """Whether each op's device is written to standard error."""
-    return native().log_placement
-
-
-def set_log_device_placement(enabled: bool) -> None:
-    """Turns the logging of each op's device on or off. This is allowed at any time."""
-    native().log_placement = bool(enabled)
-
-
 def get_intra_op_parallelism_threads() -> int:
     """The threads of one CPU op. 0 picks a default."""
     return native().intra_op_threads
