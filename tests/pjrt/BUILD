@@ -47,6 +47,7 @@ cc_test(
     args = ["--gtest_filter=*/Plugin"],
     data = [PLUGIN],
     env = ENVIRONMENT,
+    shard_count = 4,  # The plug-in compiles each op for each shape, which takes minutes in all.
     tags = OFFLINE + ["unsanitized"],
     deps = [
         "//tests/autodiff:autodiff_test_cases",
