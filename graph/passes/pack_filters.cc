@@ -32,12 +32,9 @@ MaybeChain ChainBefore(ChainStep step, const Rewriter& r, ValueId id) {
 }
 
 MaybeChain StartChain(const Rewriter& r, const Node& node) {
-  if (!node.Is("Conv")) return std::nullopt;
-  const ConvParams& params = *node.params->As<ConvParams>();
-  const Value& filter = r.value(node.inputs[1]);
-  const bool can_pack = params.result == ConvPart::kOutput && params.window.channels_last != 0 &&
-                        filter.is_constant() && filter.dtype == DType::kFloat32;
-  return can_pack ? MaybeChain(ConvolutionChain{&node}) : std::nullopt;
+  if (!node.Is("Conv") || !HasConstantFilter(r, node)) return std::nullopt;
+  if (node.params->As<ConvParams>()->window.channels_last == 0) return std::nullopt;
+  return ConvolutionChain{&node};
 }
 
 // Appends a binary node to the chain, with `operand` as its other input. Returns false if that node

@@ -8,17 +8,17 @@
 #include "tessera/ops/pooling/ops.h"
 
 namespace tessera::internal {
-namespace {
 
-bool HasConstantFilter(const Rewriter& r, const Node& convolution,
-                       DTypeSet dtypes = {DType::kFloat32}) {
+bool HasConstantFilter(const Rewriter& r, const Node& convolution, DTypeSet dtypes) {
   const Value& filter = r.value(convolution.inputs[1]);
   return convolution.params->As<ConvParams>()->result == ConvPart::kOutput &&
          filter.is_constant() && dtypes.contains(filter.dtype);
 }
 
-// Computes such convolutions, and the ops that follow them, with channels last. Each original value
-// becomes a transpose of its channels-last version, which later ops read instead if they can.
+namespace {
+
+// Computes those convolutions, and the ops that follow them, with channels last. Each original
+// value becomes a transpose of its channels-last version, which later ops read instead if they can.
 class ChannelsLastConverter {
  public:
   explicit ChannelsLastConverter(ConvolutionLayout layout) : layout_(layout) {}

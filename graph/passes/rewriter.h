@@ -65,6 +65,10 @@ std::optional<std::pair<ValueId, ValueId>> Operands(const Node* node,
 // Whether a tensor of this shape has one element for each position along an axis of `whole`.
 bool IsVectorAlong(const Shape& shape, const Shape& whole, int axis);
 
+// Whether a Conv node is a forward convolution whose filter is a constant of one of these dtypes.
+bool HasConstantFilter(const Rewriter& r, const Node& convolution,
+                       DTypeSet dtypes = {DType::kFloat32});
+
 // An attr of a built-in op's node.
 template <typename T>
 T AttrOf(const Node& node, std::string_view name) {
