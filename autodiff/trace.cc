@@ -8,39 +8,46 @@
 #include "tessera/base/status.h"
 #include "tessera/graph/executable/segments.h"
 #include "tessera/graph/interpreter.h"
-#include "tessera/ops/movement/view_ops.h"
 #include "tessera/runtime/execution/placer.h"
 
 namespace tessera::internal {
 namespace {
 
-// Makes the outputs fail if the updates are rolled back, since the outputs may be computed from the
-// updated values.
-void ShareLateErrors(const FaultSet& faults, std::vector<Tensor>& outputs) {
-  if (faults.OpenSlots().empty() && faults.KnownFailure() == nullptr) return;
-  for (Tensor& output : outputs) {
-    const Tensor outcome = NewTensor(DeviceOf(output), DType::kBool, {0});
-    SetFaults(outcome, faults);
-    output = After(output, outcome);
-  }
+// Takes the update graph's inputs from the end of `outputs`.
+ComputedUpdates BindUpdateGraph(std::shared_ptr<const UpdateGraph> graph,
+                                absl::Span<const VariableRef> variables,
+                                std::vector<Tensor>& outputs) {
+  if (graph == nullptr) return {};
+  ComputedUpdates computed = {std::move(graph)};
+  const auto first = outputs.end() - std::ssize(computed.graph->graph->inputs);
+  computed.inputs.assign(std::move_iterator(first), std::move_iterator(outputs.end()));
+  outputs.erase(first, outputs.end());
+  for (const size_t i : computed.graph->state_indices)
+    computed.variables.push_back(variables[i].get());
+  return computed;
 }
 
-std::shared_ptr<Failure> InterpretAndUpdate(const Graph& graph, absl::Span<const Tensor> arguments,
+std::shared_ptr<Failure> InterpretAndUpdate(const Graph& graph,
+                                            std::shared_ptr<const UpdateGraph> update_graph,
+                                            absl::Span<const Tensor> arguments,
                                             absl::Span<const VariableRef> variables,
                                             absl::Span<Tensor* const> states,
                                             std::vector<Tensor>& outputs) {
   Interpretation run = Interpret(graph, arguments, states);
   if (run.failure != nullptr) return run.failure;
   outputs = std::move(run.outputs);
+  ComputedUpdates computed = BindUpdateGraph(std::move(update_graph), variables, outputs);
   std::vector<Update> updates;
   for (size_t i = 0; i < states.size(); ++i) {
     if (!graph.states[i].is_written()) continue;
     updates.push_back({variables[i].get(), std::move(run.new_states[i])});
   }
-  if (updates.empty()) return nullptr;
+  if (updates.empty() && computed.graph == nullptr) return nullptr;
 
   for (const Tensor& output : outputs) run.late_errors.AddDevice(DeviceOf(output));
-  if (auto failure = ApplyUpdates(absl::MakeSpan(updates), run.late_errors)) return failure;
+  if (auto failure = ApplyUpdates(absl::MakeSpan(updates), run.late_errors, std::move(computed)))
+    return failure;
+  // The outputs may be computed from updated values, so they fail if the updates are rolled back.
   ShareLateErrors(run.late_errors.faults(), outputs);
   return nullptr;
 }
@@ -62,7 +69,10 @@ Trace::Trace(TraceParts parts)
   }
   if (assumptions_.AreStale()) return;
   executable_ = Compile(graph_);
-  if (executable_ == nullptr) segmented_ = KeepInCache(CompileSegments(*graph_));
+  if (executable_ != nullptr) return;
+  Graph rest = *graph_;
+  update_graph_ = SplitOffUpdates(rest);
+  segmented_ = KeepInCache(CompileSegments(std::move(rest)));
 }
 
 bool Trace::IsStale() const {
@@ -124,8 +134,9 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
       segmented_ != nullptr && this_thread.recorder == nullptr &&
       std::ranges::none_of(arguments, IsPending) &&
       std::ranges::none_of(states, [](const Tensor* state) { return IsPending(*state); });
-  return InterpretAndUpdate(uses_segments ? *segmented_ : *graph_, arguments, variables, states,
-                            outputs);
+  if (!uses_segments)
+    return InterpretAndUpdate(*graph_, nullptr, arguments, variables, states, outputs);
+  return InterpretAndUpdate(*segmented_, update_graph_, arguments, variables, states, outputs);
 }
 
 void Trace::Run(absl::Span<const Tensor> arguments, absl::Span<const VariableRef> variables,

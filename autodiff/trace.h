@@ -7,7 +7,7 @@
 #include "tessera/autodiff/assumptions.h"
 #include "tessera/autodiff/variable_state.h"
 #include "tessera/base/fork.h"
-#include "tessera/graph/executable/executable.h"
+#include "tessera/graph/executable/update_graph.h"
 #include "tessera/internal/function_cache.h"
 
 namespace tessera::internal {
@@ -63,9 +63,11 @@ class Trace {
   std::vector<size_t> lock_order_;
   // The constants that the app held when the body returned.
   std::vector<const Tensor*> captured_;
-  // A graph on one device has `executable_`. Any other graph has `segmented_`.
+  // A graph on one device has `executable_`. Any other graph has `segmented_`, and may leave the
+  // updates that wait for its collectives to `update_graph_`.
   std::shared_ptr<Executable> executable_;
   std::shared_ptr<const Graph> segmented_;
+  std::shared_ptr<const UpdateGraph> update_graph_;
 };
 
 }  // namespace tessera::internal

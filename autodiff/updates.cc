@@ -4,7 +4,11 @@
 #include <vector>
 
 #include "tessera/base/status.h"
+#include "tessera/graph/interpreter.h"
 #include "tessera/ops/bulk_copy/ops.h"
+#include "tessera/ops/movement/view_ops.h"
+#include "tessera/runtime/execution/executor.h"
+#include "tessera/runtime/execution/thread_state.h"
 
 namespace tessera::internal {
 namespace {
@@ -66,13 +70,43 @@ std::shared_ptr<Failure> CheckOrQueueRollback(absl::Span<const Replacement> repl
   return status.ok() ? nullptr : NewFailure(DeviceOf(*replacements[0].new_value), status);
 }
 
+// Gives `states` their new values, or returns a failure and leaves them as they were. No input may
+// be pending.
+std::shared_ptr<Failure> RunUpdateGraph(const UpdateGraph& updates, std::vector<Tensor> inputs,
+                                        absl::Span<Tensor* const> states,
+                                        LateErrorWatch& late_errors) {
+  if (std::shared_ptr<Failure> failure = FirstFailure(Pointers(inputs))) return failure;
+  // This may run on the thread of a collective's peer, whose tape or device scope must not apply.
+  const ScopedThreadState isolated;
+  Device* device = DeviceOf(*states[0]);
+  late_errors.AddDevice(device);
+  late_errors.AwaitUnlessOnOneDevice();
+  if (std::shared_ptr<Failure> failure = late_errors.faults().KnownFailure()) return failure;
+  // An executable leaves its states unchanged if one of its inputs fails late.
+  ShareLateErrors(late_errors.faults(), inputs);
+  std::vector<Tensor> no_outputs;
+  const absl::StatusOr<bool> ran = updates.executable->Run(inputs, states, no_outputs);
+  if (!ran.ok()) return NewFailure(device, At("Function on " + device->title(), ran.status()));
+  if (*ran) return nullptr;
+
+  Interpretation run = Interpret(*updates.graph, inputs, states);
+  if (run.failure != nullptr) return run.failure;
+  std::vector<Replacement> replacements;
+  replacements.reserve(states.size());
+  for (size_t i = 0; i < states.size(); ++i)
+    replacements.push_back({states[i], &run.new_states[i]});
+  if (auto failure = CheckOrQueueRollback(replacements, run.late_errors)) return failure;
+  for (size_t i = 0; i < states.size(); ++i) *states[i] = std::move(run.new_states[i]);
+  return nullptr;
+}
+
 // Updates that wait for pending values. This class refers to no variable, so it finishes without
 // taking any variable's mutex.
 class PendingUpdates {
  public:
   explicit PendingUpdates(LateErrorWatch late_errors) : late_errors_(std::move(late_errors)) {}
 
-  void Add(Update& update) {
+  void Add(Update update) {
     VariableState& variable = *update.variable;
     if (variable.dropped == nullptr) variable.dropped = std::make_shared<DroppedUpdate>();
     const Tensor outcome = NewTensor(variable.device.get(), variable.dtype, variable.shape);
@@ -81,48 +115,99 @@ class PendingUpdates {
                         variable.dropped});
   }
 
+  // For an object that has no other updates.
+  void Add(ComputedUpdates computed) {
+    entries_.reserve(computed.variables.size());
+    for (VariableState* variable : computed.variables) Add(Update{variable});
+    graph_ = std::move(computed.graph);
+    graph_inputs_ = std::move(computed.inputs);
+  }
+
   static void FinishWhenResolved(PendingUpdates updates) {
     std::vector<Tensor> awaited;
+    const auto await = [&](const Tensor& tensor) {
+      if (!tensor.is_null() && IsPending(tensor)) awaited.push_back(tensor);
+    };
+    std::ranges::for_each(updates.graph_inputs_, await);
     for (const Entry& entry : updates.entries_) {
-      if (IsPending(entry.old_value)) awaited.push_back(entry.old_value);
-      if (IsPending(entry.new_value)) awaited.push_back(entry.new_value);
+      await(entry.value);
+      await(entry.new_value);
     }
     WhenResolved(awaited, [updates = std::move(updates)]() mutable { updates.Finish(); });
   }
 
  private:
   struct Entry {
-    Tensor old_value;
-    Tensor new_value;
+    Tensor value;      // The old one, until the update has succeeded.
+    Tensor new_value;  // Null if `graph_` computes it.
     Tensor outcome;
     std::shared_ptr<DroppedUpdate> dropped;
   };
 
-  void Finish() {
+  std::shared_ptr<Failure> TakeNewValues() {
     std::vector<Replacement> replacements;
     replacements.reserve(entries_.size());
-    for (Entry& entry : entries_) replacements.push_back({&entry.old_value, &entry.new_value});
-    const std::shared_ptr<Failure> failure = CheckOrQueueRollback(replacements, late_errors_);
+    for (Entry& entry : entries_) replacements.push_back({&entry.value, &entry.new_value});
+    if (auto failure = CheckOrQueueRollback(replacements, late_errors_)) return failure;
+    for (Entry& entry : entries_) entry.value = std::move(entry.new_value);
+    return nullptr;
+  }
+
+  std::shared_ptr<Failure> ComputeNewValues() {
+    std::vector<Tensor*> states;
+    states.reserve(entries_.size());
+    for (Entry& entry : entries_) states.push_back(&entry.value);
+    return RunUpdateGraph(*graph_, std::move(graph_inputs_), states, late_errors_);
+  }
+
+  void Finish() {
+    const std::shared_ptr<Failure> failure =
+        graph_ != nullptr ? ComputeNewValues() : TakeNewValues();
     for (Entry& entry : entries_) {
       if (failure != nullptr) entry.dropped->Set(failure);
-      const Tensor& value = failure == nullptr ? entry.new_value : entry.old_value;
-      if (IsIssued(value)) ShareStorage(entry.outcome, value);
-      const std::shared_ptr<Failure> cause = FirstFailure({&value});
+      if (IsIssued(entry.value)) ShareStorage(entry.outcome, entry.value);
+      const std::shared_ptr<Failure> cause = FirstFailure({&entry.value});
       // Release the values first: a thread that waits for the outcome may check the slice's memory
       // use as soon as it wakes.
-      entry.old_value = {};
+      entry.value = {};
       entry.new_value = {};
       Resolve(entry.outcome, cause);
     }
   }
 
+  std::shared_ptr<const UpdateGraph> graph_;
+  std::vector<Tensor> graph_inputs_;
   std::vector<Entry> entries_;
   LateErrorWatch late_errors_;
 };
 
+// Returns the failure, if one is known by now.
+std::shared_ptr<Failure> RunOrDefer(ComputedUpdates computed, LateErrorWatch& late_errors) {
+  if (std::ranges::any_of(computed.inputs, IsPending)) {
+    PendingUpdates pending(late_errors);
+    pending.Add(std::move(computed));
+    PendingUpdates::FinishWhenResolved(std::move(pending));
+    return nullptr;
+  }
+  std::vector<Tensor*> states;
+  states.reserve(computed.variables.size());
+  for (VariableState* variable : computed.variables) states.push_back(&variable->value);
+  return RunUpdateGraph(*computed.graph, std::move(computed.inputs), states, late_errors);
+}
+
 }  // namespace
 
-std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch& late_errors) {
+void ShareLateErrors(const FaultSet& faults, std::vector<Tensor>& tensors) {
+  if (faults.OpenSlots().empty() && faults.KnownFailure() == nullptr) return;
+  for (Tensor& tensor : tensors) {
+    const Tensor outcome = NewTensor(DeviceOf(tensor), DType::kBool, {0});
+    SetFaults(outcome, faults);
+    tensor = After(tensor, outcome);
+  }
+}
+
+std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch& late_errors,
+                                      ComputedUpdates computed) {
   for (const Update& update : updates) {
     if (IsIssued(update.value)) late_errors.Add(update.value);
   }
@@ -143,11 +228,14 @@ std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch
   }
   if (std::shared_ptr<Failure> failure = CheckOrQueueRollback(replacements, late_errors))
     return failure;
+  if (computed.graph != nullptr) {
+    if (auto failure = RunOrDefer(std::move(computed), late_errors)) return failure;
+  }
   for (Update* update : now) update->variable->value = std::move(update->value);
   if (later.empty()) return nullptr;
 
   PendingUpdates pending(late_errors);
-  for (Update* update : later) pending.Add(*update);
+  for (Update* update : later) pending.Add(std::move(*update));
   PendingUpdates::FinishWhenResolved(std::move(pending));
   return nullptr;
 }

@@ -6,8 +6,10 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "tessera/autodiff/variable_state.h"
+#include "tessera/graph/executable/update_graph.h"
 
 namespace tessera::internal {
 
@@ -16,10 +18,22 @@ struct Update {
   Tensor value{};                     // Of the variable's dtype, shape and device.
 };
 
+// Updates whose values a graph has yet to compute. It runs as soon as no input is pending.
+struct ComputedUpdates {
+  std::shared_ptr<const UpdateGraph> graph{};  // Null if there are none.
+  std::vector<Tensor> inputs{};
+  // One for each of the graph's states. The caller holds their mutexes, and none is pending.
+  std::vector<VariableState*> variables{};
+};
+
 // The updates also fail if anything that `late_errors` watches fails. Pending updates succeed or
 // fail together. They do not delay the other updates, because a collective's peers may be waiting
 // for ops that read those other variables.
 // Returns the failure, if one is known by now. Moves the values out of `updates`.
-std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch& late_errors);
+std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch& late_errors,
+                                      ComputedUpdates computed = {});
+
+// Makes each tensor fail if one of `faults` does.
+void ShareLateErrors(const FaultSet& faults, std::vector<Tensor>& tensors);
 
 }  // namespace tessera::internal

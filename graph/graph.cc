@@ -55,6 +55,11 @@ bool Graph::MayFail(const Node& node) const {
   return internal::MayFail(*node.op, ValueViews(*this, node.inputs));
 }
 
+bool Graph::GivesOnlyScalars(const Node& node) const {
+  return std::ranges::all_of(node.outputs,
+                             [&](ValueId id) { return values[id].shape.num_elements() == 1; });
+}
+
 std::vector<ValueId> Graph::StorageOwners() const {
   std::vector<ValueId> owners(values.size());
   std::iota(owners.begin(), owners.end(), 0);

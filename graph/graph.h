@@ -56,6 +56,7 @@ struct Graph {
   Device& DeviceOf(const Node& node) const { return *values[node.outputs[0]].device; }
   // Whether a node that has passed its checks may still fail when it runs.
   bool MayFail(const Node& node) const;
+  bool GivesOnlyScalars(const Node& node) const;
   // For each value, the one that owns its storage: itself, unless it is a view.
   std::vector<ValueId> StorageOwners() const;
   // The values that are needed after a run: the outputs, and the new values of written states.
@@ -68,11 +69,11 @@ struct Graph {
   // A line for each input, constant, state, node and result.
   std::string ToString() const;
 
-  std::vector<Value> values;
-  std::vector<Node> nodes;  // In the order in which they run.
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
-  std::vector<State> states;
+  std::vector<Value> values{};
+  std::vector<Node> nodes{};  // In the order in which they run.
+  std::vector<ValueId> inputs{};
+  std::vector<ValueId> outputs{};
+  std::vector<State> states{};
 };
 
 // Moves the graph to the heap. While it lives, its references to constant tensors are counted as

@@ -100,11 +100,6 @@ bool HasReadyConstants(const Graph& graph, const Node& node) {
   });
 }
 
-// A compiled graph cannot wait for a constant that is pending.
-bool CanJoinSegment(const Graph& graph, const Node& node) {
-  return node.is_local() && HasReadyConstants(graph, node);
-}
-
 // The nodes that a node may have to wait for, directly or not: collectives, and ops on pending
 // constants. Each is identified by its first output.
 using AsyncDependencies = std::set<ValueId>;
@@ -119,14 +114,11 @@ std::vector<AsyncDependencies> SortByAsyncDependencies(Graph& graph) {
   for (Node& node : graph.nodes) {
     AsyncDependencies awaited;
     for (const ValueId id : node.inputs) awaited.insert(of_value[id].begin(), of_value[id].end());
-    const bool may_wait =
-        TraitsOf(*node.op).execution == Execution::kAsynchronous || !HasReadyConstants(graph, node);
-    if (may_wait && !node.outputs.empty()) awaited.insert(node.outputs[0]);
+    if (MayWait(graph, node)) awaited.insert(node.outputs[0]);
     for (const ValueId id : node.outputs) of_value[id] = awaited;
     // Scalars, such as an optimizer's count of steps, also move ahead of collectives, to where they
     // need no launch of their own. Other work stays behind one, and overlaps with it.
-    const bool is_scalar = std::ranges::all_of(
-        node.outputs, [&](ValueId id) { return graph.values[id].shape.num_elements() == 1; });
+    const bool is_scalar = graph.GivesOnlyScalars(node);
     const auto stays_ahead = [&](const std::pair<AsyncDependencies, Node>& other) {
       return std::ranges::includes(awaited, other.first) ||
              (!is_scalar && !CanJoinSegment(graph, other.second));
@@ -179,6 +171,15 @@ Node Outline(const Graph& whole, size_t first, size_t end, const std::vector<int
 }
 
 }  // namespace
+
+bool MayWait(const Graph& graph, const Node& node) {
+  return TraitsOf(*node.op).execution == Execution::kAsynchronous ||
+         !HasReadyConstants(graph, node);
+}
+
+bool CanJoinSegment(const Graph& graph, const Node& node) {
+  return node.is_local() && HasReadyConstants(graph, node);
+}
 
 Graph CompileSegments(Graph graph) {
   graph = BypassViews(std::move(graph));

@@ -10,4 +10,9 @@ namespace tessera::internal {
 // must not be run under a gradient tape.
 Graph CompileSegments(Graph graph);
 
+// Whether the node is a collective, or reads a pending constant.
+bool MayWait(const Graph& graph, const Node& node);
+// Whether the node can be compiled. A compiled graph cannot wait, and holds no transfer.
+bool CanJoinSegment(const Graph& graph, const Node& node);
+
 }  // namespace tessera::internal

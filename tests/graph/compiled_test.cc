@@ -132,5 +132,75 @@ TEST_P(Compiled, OpsDoNotWaitForACollectiveThatTheyDoNotDependOn) {
   }
 }
 
+// Two members that each add the sum of their arguments to a variable of their own.
+class UpdatesAfterCollectives : public HardwareTest {
+ protected:
+  static constexpr int64_t kSize = 1 << 18;
+
+  void SetUp() override {
+    HardwareTest::SetUp();
+    if (IsSkipped() || HasFatalFailure()) return;
+    SplitEvenly(2);
+    for (const int member : {0, 1}) {
+      const DeviceScope on(*context_, Name(member));
+      weights_.emplace_back(Fill({kSize}, 1));
+      steps_.emplace_back([weight = weights_.back()](const Tensor& x, const Tensor& index) {
+        const Tensor sum = AllReduce(x * 2 + 1, {.group_size = 2});
+        weight.Assign(weight * 2 + sum).IgnoreError();
+        // The update does not depend on this, but must not happen if this fails.
+        return Gather(x, index);
+      });
+    }
+  }
+
+  Tensor Step(int member, const HostValues& x = {1.F}, int index = 0) {
+    const DeviceScope on(*context_, Name(member));
+    return steps_[member](Constant(x), Constant(index));
+  }
+  Doubles Extremes(const Tensor& x) { return {Values(Min(x))[0], Values(Max(x))[0]}; }
+
+  std::vector<Variable> weights_;
+  std::vector<Function<Tensor(const Tensor&, const Tensor&)>> steps_;
+};
+TESSERA_ON_GPUS(UpdatesAfterCollectives);
+
+TEST_P(UpdatesAfterCollectives, NeedNoSecondCopyOfTheVariable) {
+  for (const int member : {0, 1, 1, 0, 0, 1}) EXPECT_OK(Step(member));
+  for (const int member : {0, 1}) {
+    EXPECT_LT(context_->GetMemoryInfo(Name(member))->peak_bytes, on_card() ? MiB(2) : MiB(3));
+    EXPECT_EQ(Extremes(weights_[member].Read()), (Doubles{50, 50}));
+  }
+}
+
+TEST_P(UpdatesAfterCollectives, LeaveSnapshotsAsTheyWere) {
+  const Tensor before = weights_[0].Read();
+  std::ignore = Step(0);
+  const Tensor pending = weights_[0].Read();
+  for (const int member : {1, 0, 1}) std::ignore = Step(member);
+  EXPECT_EQ(Extremes(before), (Doubles{1, 1}));
+  EXPECT_EQ(Extremes(pending), (Doubles{8, 8}));
+  EXPECT_EQ(Extremes(weights_[0].Read()), (Doubles{22, 22}));
+}
+
+TEST_P(UpdatesAfterCollectives, AreDroppedIfTheCollectiveFails) {
+  std::ignore = Step(0);
+  const DeviceScope on(*context_, Name(1));
+  EXPECT_FAILS(AllReduce(Constant({1.F, 2.F}), {.group_size = 2}), kInvalidArgument, "disagree");
+  EXPECT_EQ(Extremes(weights_[0].Read()), (Doubles{1, 1}));
+  context_->Sync().IgnoreError();
+}
+
+TEST_P(UpdatesAfterCollectives, AreDroppedIfTheirCallFailsLate) {
+  // The failing member joins first in one round, and last in the other.
+  for (const bool is_first : {true, false}) {
+    if (!is_first) std::ignore = Step(1);
+    const Tensor result = Step(0, {1.F}, 7);
+    if (is_first) std::ignore = Step(1);
+    EXPECT_FAILS(result, kInvalidArgument, "index 7");
+    EXPECT_EQ(Extremes(weights_[0].Read()), (Doubles{1, 1}));
+    context_->Sync().IgnoreError();
+  }
+}
+
 }  // namespace
 }  // namespace tessera::internal

@@ -87,8 +87,13 @@ void SpinUntil(const StrategyState& s, absl::FunctionRef<bool()> condition) {
   while (s.spins && !condition() && std::chrono::steady_clock::now() < end) __builtin_ia32_pause();
 }
 
-absl::Status AwaitUpdate(const Parameter& parameter) {
-  return StateOf(parameter.variable())->AwaitUpdates();
+absl::Status AwaitUpdate(const StrategyState& s, const Parameter& parameter) {
+  VariableState& variable = *StateOf(parameter.variable());
+  if (s.spins) {
+    const Tensor latest = variable.Snapshot();
+    SpinUntil(s, [&] { return !IsPending(latest); });
+  }
+  return variable.AwaitUpdates();
 }
 
 absl::Status RunReplica(const StrategyState& s, const Replica& replica,
@@ -104,15 +109,11 @@ absl::Status RunReplica(const StrategyState& s, const Replica& replica,
   // A traced step returns with its update pending. Waiting here reports the update's failure, and
   // keeps the next step from being deferred.
   const bool was_ok = status.ok();
-  if (!s.trained.empty()) {
-    const Tensor latest = StateOf(s.trained[0].variable())->Snapshot();
-    SpinUntil(s, [&] { return !IsPending(latest); });
-  }
-  for (const Parameter& parameter : s.trained) status.Update(AwaitUpdate(parameter));
+  for (const Parameter& parameter : s.trained) status.Update(AwaitUpdate(s, parameter));
   for (const Optimizer& optimizer : s.optimizers) {
     for (const NamedParameter& slot : StateOf(optimizer)->slots)
-      status.Update(AwaitUpdate(slot.parameter));
-    status.Update(AwaitUpdate(StateOf(optimizer)->steps));
+      status.Update(AwaitUpdate(s, slot.parameter));
+    status.Update(AwaitUpdate(s, StateOf(optimizer)->steps));
   }
   if (was_ok) abort_if_failed();
   return status;
@@ -164,8 +165,10 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
   }
   s.runs = this_run;
   run(0);
-  SpinUntil(s, [&] { return running == 0; });
-  std::unique_lock lock(mutex);
+  // The last replica still holds the mutex when the count reaches 0.
+  std::unique_lock lock(mutex, std::defer_lock);
+  SpinUntil(s, [&] { return running == 0 && lock.try_lock(); });
+  if (!lock.owns_lock()) lock.lock();
   finished.wait(lock, [&] { return running == 0; });
   return cause;
 }
