@@ -112,12 +112,17 @@ absl::StatusOr<Array> Client::Upload(PJRT_Device* device, DType dtype, const voi
 }
 
 absl::Status Client::Download(const Array& array, void* to) const {
+  TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> done, StartDownload(array, to));
+  return done->Wait();
+}
+
+absl::StatusOr<std::shared_ptr<Event>> Client::StartDownload(const Array& array, void* to) const {
   TESSERA_PJRT_ARGS(PJRT_Buffer_ToHostBuffer, args);
   args.src = array.buffer.get();
   args.dst = to;
   args.dst_size = array.bytes;
   TESSERA_RETURN_IF_ERROR(ToStatus(api_, api_.PJRT_Buffer_ToHostBuffer(&args)));
-  return PluginEvent(api_, args.event).Wait();
+  return std::make_shared<PluginEvent>(api_, args.event);
 }
 
 absl::StatusOr<Queued> Client::CopyTo(PJRT_Device* device, const Array& array) const {

@@ -62,6 +62,8 @@ class Client {
                                size_t bytes) const;
   // Waits for the array's contents.
   absl::Status Download(const Array& array, void* to) const;
+  // `to` must stay valid until the event is done.
+  absl::StatusOr<std::shared_ptr<Event>> StartDownload(const Array& array, void* to) const;
   absl::StatusOr<Queued> CopyTo(PJRT_Device* device, const Array& array) const;
 
   // Compiles StableHLO text, or finds it in the cache. The executable can run on any of the

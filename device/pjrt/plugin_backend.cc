@@ -40,11 +40,13 @@ class PluginPages final : public PageSource {
 class PluginProgram final : public CompiledProgram {
  public:
   PluginProgram(const Client& client, PJRT_Device* device, PluginStream& stream,
-                LoadedExecutable executable, const hlo::Program& program)
+                LoadedExecutable executable, LoadedExecutable check, const hlo::Program& program)
       : client_(client),
         device_(device),
         stream_(stream),
         executable_(std::move(executable)),
+        check_(std::move(check)),
+        check_arguments_(program.check ? program.check->arguments : std::vector<size_t>()),
         result_count_(program.result_count),
         fallible_ops_(program.fallible_ops) {}
 
@@ -56,9 +58,12 @@ class PluginProgram final : public CompiledProgram {
       if (input->size() == 0) continue;
       TESSERA_ASSIGN_OR_RETURN(arguments.emplace_back(), ArrayOf(*input));
     }
-    TESSERA_ASSIGN_OR_RETURN(Queued run,
-                             client_.Execute(device_, executable_, arguments, result_count_));
-    if (!fallible_ops_.empty()) TESSERA_RETURN_IF_ERROR(ReadFault(run.results.back(), fault));
+    Report report = {};
+    TESSERA_ASSIGN_OR_RETURN(Queued run, check_ != nullptr ? CheckAndExecute(arguments, report)
+                                                           : Execute(arguments, report));
+    if (report.op_index >= 0) {
+      fault = {1, fallible_ops_[report.op_index], report.value, report.bound, nullptr};
+    }
     TESSERA_RETURN_IF_ERROR(stream_.Track(std::move(run.done)));
     if (fault.failed != 0) return absl::OkStatus();
     auto result = run.results.begin();
@@ -71,24 +76,50 @@ class PluginProgram final : public CompiledProgram {
   }
 
  private:
+  // See hlo::Program::fallible_ops.
+  struct Report {
+    int64_t op_index = -1;
+    int64_t value = 0;
+    int64_t bound = 0;
+  };
+
+  static Array ReportOf(const Queued& run) {
+    return {run.results.back(), DType::kInt64, sizeof(Report)};
+  }
+
   absl::StatusOr<Array> ArrayOf(const TensorView& view) const {
     if (view.is_host_scalar) return client_.Upload(device_, view.dtype, view.data, view.bytes());
     return stream_.arrays().Read(view.data, view.bytes(), view.dtype);
   }
 
-  // Downloads the program's fault report, which waits for the run to finish.
-  absl::Status ReadFault(const std::shared_ptr<PJRT_Buffer>& buffer, FaultRecord& fault) const {
-    int64_t report[3] = {};
-    TESSERA_RETURN_IF_ERROR(client_.Download({buffer, DType::kInt64, sizeof(report)}, report));
-    const auto [position, value, bound] = report;
-    if (position >= 0) fault = {1, fallible_ops_[position], value, bound, nullptr};
-    return absl::OkStatus();
+  // If the program can report a fault, this waits for it to finish.
+  absl::StatusOr<Queued> Execute(absl::Span<const Array> arguments, Report& report) const {
+    TESSERA_ASSIGN_OR_RETURN(Queued run,
+                             client_.Execute(device_, executable_, arguments, result_count_));
+    if (!fallible_ops_.empty()) TESSERA_RETURN_IF_ERROR(client_.Download(ReportOf(run), &report));
+    return run;
+  }
+
+  // Waits only for the check, whose report travels to the host while the program is being queued.
+  absl::StatusOr<Queued> CheckAndExecute(absl::Span<const Array> arguments, Report& report) const {
+    std::vector<Array> checked;
+    checked.reserve(check_arguments_.size());
+    for (const size_t position : check_arguments_) checked.push_back(arguments[position]);
+    TESSERA_ASSIGN_OR_RETURN(const Queued check, client_.Execute(device_, check_, checked, 1));
+    TESSERA_ASSIGN_OR_RETURN(const std::shared_ptr<Event> downloaded,
+                             client_.StartDownload(ReportOf(check), &report));
+    // Even if this fails, the download must end before `report` does.
+    absl::StatusOr<Queued> run = client_.Execute(device_, executable_, arguments, result_count_);
+    TESSERA_RETURN_IF_ERROR(downloaded->Wait());
+    return run;
   }
 
   const Client& client_;
   PJRT_Device* const device_;
   PluginStream& stream_;
   const LoadedExecutable executable_;
+  const LoadedExecutable check_;  // May be null. See hlo::Program::check.
+  const std::vector<size_t> check_arguments_;
   const size_t result_count_;
   const std::vector<const OpDef*> fallible_ops_;
 };
@@ -142,7 +173,11 @@ class PluginBackend final : public DeviceBackend, public ProgramCompiler {
     if (program.result_count > 0) {
       TESSERA_ASSIGN_OR_RETURN(executable, client_.Compile(program.text));
     }
-    return std::make_unique<PluginProgram>(client_, device_, stream_, executable, program);
+    LoadedExecutable check;
+    if (program.check) {
+      TESSERA_ASSIGN_OR_RETURN(check, client_.Compile(program.check->text));
+    }
+    return std::make_unique<PluginProgram>(client_, device_, stream_, executable, check, program);
   }
 
  private:

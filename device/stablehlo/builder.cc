@@ -1,12 +1,15 @@
 #include "tessera/device/stablehlo/builder.h"
 
+#include <algorithm>
 #include <functional>
 #include <numeric>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace tessera::internal::hlo {
 namespace {
@@ -36,6 +39,24 @@ std::string Literal(const TensorType& type, const void* elements) {
   const auto write = [](std::string* out, char bit) { out->append(bit != 0 ? "true" : "false"); };
   return absl::StrCat("[", absl::StrJoin(data, ", ", write), "]");
 }
+
+std::string FunctionText(const Values& arguments, std::string_view body, const Values& results) {
+  return absl::StrCat("func.func @main(", DeclarationsOf(arguments), ") -> (", TypesOf(results),
+                      ") {\n", body, "\"func.return\"(", NamesOf(results), ") : (",
+                      TypesOf(results), ") -> ()\n}\n");
+}
+
+std::string JoinStatements(const auto& statements) {
+  return absl::StrJoin(statements, "",
+                       [](std::string* out, const auto& each) { out->append(each.text); });
+}
+
+bool IsCostly(std::string_view instruction) {
+  return instruction == "stablehlo.dot_general" || instruction == "stablehlo.convolution" ||
+         instruction == "stablehlo.while";
+}
+
+bool IsFloating(const Value& value) { return value.type.is_floating(); }
 
 }  // namespace
 
@@ -83,13 +104,15 @@ Value Builder::AddConstant(const TensorType& type, const void* elements) {
 Values Builder::AddAll(const Instruction& instruction) {
   Values results;
   for (const TensorType& type : instruction.results) results.push_back(NewValue(type));
-  if (!results.empty()) absl::StrAppend(&body_, NamesOf(results), " = ");
-  absl::StrAppend(&body_, "\"", instruction.name, "\"(", NamesOf(instruction.operands), ")");
+  std::string text;
+  if (!results.empty()) absl::StrAppend(&text, NamesOf(results), " = ");
+  absl::StrAppend(&text, "\"", instruction.name, "\"(", NamesOf(instruction.operands), ")");
   if (!instruction.regions.empty()) {
-    absl::StrAppend(&body_, " (", absl::StrJoin(instruction.regions, ", "), ")");
+    absl::StrAppend(&text, " (", absl::StrJoin(instruction.regions, ", "), ")");
   }
-  if (!instruction.attributes.empty()) absl::StrAppend(&body_, " {", instruction.attributes, "}");
-  absl::StrAppend(&body_, " : (", TypesOf(instruction.operands), ") -> (", TypesOf(results), ")\n");
+  if (!instruction.attributes.empty()) absl::StrAppend(&text, " {", instruction.attributes, "}");
+  absl::StrAppend(&text, " : (", TypesOf(instruction.operands), ") -> (", TypesOf(results), ")\n");
+  body_.push_back({std::move(text), results, IsCostly(instruction.name)});
   return results;
 }
 
@@ -97,16 +120,44 @@ std::string Builder::WriteRegion(absl::Span<const TensorType> arguments,
                                  absl::FunctionRef<Values(const Values&)> body) {
   Values declared;
   for (const TensorType& type : arguments) declared.push_back(NewValue(type));
-  std::string outer = std::exchange(body_, "");
+  std::vector<Statement> outer = std::exchange(body_, {});
   AddAll({"stablehlo.return", body(declared)});
-  const std::string inner = std::exchange(body_, std::move(outer));
+  const std::string inner = JoinStatements(std::exchange(body_, std::move(outer)));
   return absl::StrCat("{\n^entry(", DeclarationsOf(declared), "):\n", inner, "}");
 }
 
 std::string Builder::Finish(const Values& results) const {
-  return absl::StrCat("func.func @main(", DeclarationsOf(arguments_), ") -> (", TypesOf(results),
-                      ") {\n", body_, "\"func.return\"(", NamesOf(results), ") : (",
-                      TypesOf(results), ") -> ()\n}\n");
+  return FunctionText(arguments_, JoinStatements(body_), results);
+}
+
+std::optional<Excerpt> Builder::CheapExcerpt(const Value& result) const {
+  if (std::ranges::none_of(body_, &Statement::is_costly)) return std::nullopt;
+  absl::flat_hash_set<std::string_view> needed = {result.name};
+  const auto is_needed = [&](const Value& value) { return needed.contains(value.name); };
+  std::vector<Statement> kept;
+  for (auto statement = body_.rbegin(); statement != body_.rend(); ++statement) {
+    if (std::ranges::none_of(statement->results, is_needed)) continue;
+    if (statement->is_costly || std::ranges::any_of(statement->results, IsFloating)) {
+      return std::nullopt;
+    }
+    kept.push_back(*statement);
+    // The text also names the values that the statement's regions take from outside.
+    for (const std::string_view word : absl::StrSplit(statement->text, absl::ByAnyChar(" ,()\n"))) {
+      if (word.starts_with('%')) needed.insert(word);
+    }
+  }
+  std::ranges::reverse(kept);
+
+  Excerpt excerpt;
+  Values arguments;
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    if (!is_needed(arguments_[i])) continue;
+    if (IsFloating(arguments_[i])) return std::nullopt;
+    arguments.push_back(arguments_[i]);
+    excerpt.arguments.push_back(i);
+  }
+  excerpt.text = FunctionText(arguments, JoinStatements(kept), {result});
+  return excerpt;
 }
 
 std::string IntArray(absl::Span<const int64_t> numbers) {

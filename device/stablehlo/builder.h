@@ -1,6 +1,7 @@
 // Writes StableHLO, the language that PJRT plug-ins compile, as text in MLIR's generic form.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -59,6 +60,13 @@ struct Instruction {
   std::vector<std::string> regions{};
 };
 
+// A function that computes one value of a larger one.
+struct Excerpt {
+  std::string text;
+  // Its arguments, as positions among those of the larger function.
+  std::vector<size_t> arguments;
+};
+
 class Builder {
  public:
   Builder() = default;
@@ -77,12 +85,22 @@ class Builder {
                           absl::FunctionRef<Values(const Values&)> body);
   // The text of the whole function.
   std::string Finish(const Values& results) const;
+  // Returns a function that computes only `result`, if that is exact and takes little time beside
+  // the whole: it needs integers alone, and none of the function's products or loops.
+  std::optional<Excerpt> CheapExcerpt(const Value& result) const;
 
  private:
+  // An instruction as it is written, with its regions.
+  struct Statement {
+    std::string text;
+    Values results;
+    bool is_costly = false;
+  };
+
   Value NewValue(const TensorType& type);
 
   Values arguments_;
-  std::string body_;
+  std::vector<Statement> body_;
   int value_count_ = 0;
 };
 

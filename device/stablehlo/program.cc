@@ -52,8 +52,10 @@ Program ProgramBuilder::Finish(const Values& results) {
   for (const Value& result : results) {
     if (result.size() > 0) flat.push_back(Flatten(result));
   }
-  if (first_fault_) flat.push_back(*first_fault_);
-  return {builder_.Finish(flat), flat.size(), fallible_ops_};
+  std::optional<Excerpt> check;
+  if (first_fault_ && !flat.empty()) check = builder_.CheapExcerpt(*first_fault_);
+  if (first_fault_ && !check) flat.push_back(*first_fault_);
+  return {builder_.Finish(flat), flat.size(), fallible_ops_, std::move(check)};
 }
 
 TensorType LoweringContext::output(size_t i) const { return TypeOf(*outputs[i]); }

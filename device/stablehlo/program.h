@@ -16,10 +16,13 @@ namespace tessera::internal::hlo {
 struct Program {
   std::string text;
   size_t result_count = 0;
-  // The ops that can report a fault. If there are any, the last result, which `result_count`
-  // includes, is an int64[3]: the index in this list of the first op that reported a fault, or -1
-  // if none did, followed by the report's value and bound.
+  // The ops that can report a fault. If there are any, the run gives a report, which is an
+  // int64[3]: the index in this list of the first op that reported a fault, or -1 if none did,
+  // followed by the fault's value and bound.
   std::vector<const OpDef*> fallible_ops;
+  // If present, this function gives the report, and the caller can read that while `text` still
+  // runs. Otherwise the report is the last result of `text`, and `result_count` includes it.
+  std::optional<Excerpt> check;
 };
 
 class ProgramBuilder {

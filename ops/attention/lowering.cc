@@ -1,6 +1,7 @@
 #include "tessera/ops/attention/lowering.h"
 
 #include <cmath>
+#include <limits>
 
 #include "tessera/ops/rows/lowering.h"
 
@@ -15,6 +16,7 @@ Value Grouped(const Value& x, int64_t key_heads) {
 
 Value MaskScores(Value scores, const Value& lengths, const LoweringContext& context,
                  const AttentionParams& params) {
+  if (!params.has_lengths && !params.causal && !params.has_mask) return scores;
   const TensorType grid = {DType::kInt64, {scores.dims[2], scores.dims[3]}};
   const Value keys = Iota(context.builder(), grid, 1);
   Value is_seen = keys < lengths;
@@ -55,11 +57,14 @@ Value LowerAttention(const LoweringContext& context, const AttentionParams& para
   dims[3] = key_count;
   const Value products = Dot(Grouped(queries, key_heads), keys, wide, {.transpose_b = true});
   const Value scores = MaskScores(Reshape(products, dims) * params.scale, lengths, context, params);
-  const Value maxima = RowMaxima(scores);
-  const Value exponentials = Exp(scores - Select(Equal(maxima, -INFINITY), 0, maxima));
-  const Value sums = Sum(exponentials, {3});
-  const Value weights =
-      exponentials / (params.hidden_rows_are_nan ? sums : Select(Equal(sums, 0), 1, sums));
+  // A row with no visible key has a maximum of minus infinity and a sum of 0. Bounding both by a
+  // constant, unlike a Select, leaves a softmax that XLA fuses into one kernel.
+  const double lowest = wide.bits == 64 ? std::numeric_limits<double>::lowest()
+                                        : std::numeric_limits<float>::lowest();
+  const Value exponentials = Exp(scores - Binary("stablehlo.maximum", RowMaxima(scores), lowest));
+  Value sums = Sum(exponentials, {3});
+  if (!params.hidden_rows_are_nan) sums = Binary("stablehlo.maximum", sums, 0x1p-100);
+  const Value weights = exponentials / sums;
   return Dot(Grouped(Convert(weights, values.type), key_heads), values, wide, {});
 }
 

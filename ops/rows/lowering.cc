@@ -74,8 +74,10 @@ Values LowerCrossEntropy(const LoweringContext& context, bool ignores_label) {
 Value LowerLayerNorm(const LoweringContext& context, double epsilon) {
   const Value x = Widen(context.input(0));
   const int64_t length = x.dims.back();
-  // Subtracting the first element preserves precision for a row that is far from 0.
-  const Value first = SliceAxis(x, x.rank() - 1, 0, 1);
+  // Subtracting the first element preserves precision for a row that is far from 0. It is picked
+  // by a sum, because XLA fuses that with the other reductions, and gives a slice its own kernel.
+  const Value columns = Iota(context.builder(), {DType::kInt64, x.dims}, x.rank() - 1);
+  const Value first = RowSums(Select(Equal(columns, 0), x, 0));
   const Value rescale = RescaleOf(x, first, epsilon);
   const Value shifted = x * rescale - first * rescale;
   const Value centred = shifted - RowSums(shifted) / length;

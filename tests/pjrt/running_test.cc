@@ -49,6 +49,33 @@ TEST_F(OnPlugin, AFunctionIsOneProgram) {
   EXPECT_EQ(Values(total.Read()), Doubles({6, 6}));
 }
 
+TEST_F(OnPlugin, IndicesAreCheckedAheadOfProducts) {
+  Variable total(Constant({0.F, 0.F}));
+  const Tensor table = Reshape(Range(0, 40, 1, DType::kFloat32), {20, 2});
+  Function step([&](const Tensor& weights, const Tensor& rows, const Tensor& divisors) {
+    EXPECT_OK(total.AssignAdd(Sum(MatMul(weights, Gather(table, rows / divisors)), {0})));
+    return total.Read();
+  });
+  const Tensor weights = Fill({1, 2}, 1, DType::kFloat32);
+  const Tensor rows = Constant({6, 40});
+  const Tensor divisors = Constant({2, 4});
+  EXPECT_EQ(Values(step(weights, rows, divisors)), Doubles({26, 28}));
+  const int64_t executions = WatchedCount("executions");
+  EXPECT_OK(step(weights, rows, divisors).Wait());
+  EXPECT_EQ(WatchedCount("executions"), executions + 2);
+
+  EXPECT_FAILS(step(weights, rows, Constant({1, 2})), kInvalidArgument, "index 20", "[0, 20)");
+  EXPECT_FAILS(step(weights, rows, Constant({0, 4})), kInvalidArgument, "zero");
+  EXPECT_EQ(Values(total.Read()), Doubles({52, 56}));
+}
+
+TEST_F(OnPlugin, IndicesThatComeFromProductsAreCheckedToo) {
+  const Tensor table = Constant({10.F, 20.F});
+  Function pick([&](const Tensor& x) { return Gather(table, Cast(MatMul(x, x), DType::kInt32)); });
+  EXPECT_EQ(Values(pick(Fill({1, 1}, 1, DType::kFloat32))), Doubles({20}));
+  EXPECT_FAILS(pick(Fill({1, 1}, 2, DType::kFloat32)), kInvalidArgument, "index 4", "[0, 2)");
+}
+
 TEST_F(OnPlugin, ProductsAskForTf32OnlyWhenAllowed) {
   const Tensor x = Constant(std::vector<float>(121), {11, 11});
   ASSERT_OK(MatMul(x, x));
