@@ -6,16 +6,17 @@
 
 namespace tessera::internal {
 
-void PoolStats::Counter::RaisePeak() { peak -= std::exchange(below_peak, 0); }
+void PoolStats::Gauge::MovePeakToCurrent() { peak -= std::exchange(below_peak, 0); }
 
 void PoolStats::ResetPeaks() {
-  for (auto& of_class : counters_) {
-    for (Counter& counter : of_class) counter.peak -= std::exchange(counter.below_peak, 0);
+  for (int stat = 0; stat < kStatCount; ++stat) {
+    all_[stat].MovePeakToCurrent();
+    small_[stat].gauge.MovePeakToCurrent();
+    large_[stat].gauge.MovePeakToCurrent();
   }
 }
 
 DeviceStats PoolStats::ToMap() const {
-  static constexpr const char* kClasses[kClassCount] = {"all", "small_pool", "large_pool"};
   static constexpr const char* kStats[kStatCount] = {
       "allocation",   "allocated_bytes", "requested_bytes",      "active",
       "active_bytes", "inactive_split",  "inactive_split_bytes", "reserved_bytes"};
@@ -23,15 +24,18 @@ DeviceStats PoolStats::ToMap() const {
   const auto put = [&](const std::string& key, int64_t value) {
     map[key] = static_cast<double>(value);
   };
-  for (int of_class = 0; of_class < kClassCount; ++of_class) {
-    for (int stat = 0; stat < kStatCount; ++stat) {
-      const Counter& counter = counters_[of_class][stat];
-      const std::string prefix = absl::StrCat(kStats[stat], ".", kClasses[of_class], ".");
-      put(prefix + "current", counter.current());
-      put(prefix + "peak", counter.peak);
-      put(prefix + "allocated", counter.total);
-      put(prefix + "freed", counter.total - counter.current());
-    }
+  const auto put_counter = [&](int stat, const char* size_class, const Counter& counter) {
+    const std::string prefix = absl::StrCat(kStats[stat], ".", size_class, ".");
+    put(prefix + "current", counter.gauge.current());
+    put(prefix + "peak", counter.gauge.peak);
+    put(prefix + "allocated", counter.total);
+    put(prefix + "freed", counter.total - counter.gauge.current());
+  };
+  for (int stat = 0; stat < kStatCount; ++stat) {
+    const int64_t total = small_[stat].total + large_[stat].total - reclassified_[stat];
+    put_counter(stat, "all", {all_[stat], total});
+    put_counter(stat, "small_pool", small_[stat]);
+    put_counter(stat, "large_pool", large_[stat]);
   }
   put("num_alloc_retries", alloc_retries);
   put("num_ooms", ooms);
