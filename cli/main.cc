@@ -189,11 +189,12 @@ std::string ExplainExtra(const CLI::App& app) {
 int Main(int argc, char** argv) {
   CLI::App app("Splits GPUs and CPUs into virtual devices with enforced budgets.", "tessera");
   app.set_version_flag("--version", "tessera " + std::string(kVersion));
-  app.footer(kExamples);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
   Flags flags;
   const std::map<const CLI::App*, Command> commands = DefineCommands(app, flags);
+  // Set last, or every command would inherit it.
+  app.footer(kExamples);
   const int own_words = FindProgram(argc, argv);
   try {
     app.parse(own_words, argv);

@@ -26,13 +26,16 @@ std::string Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-absl::StatusOr<std::vector<VirtualDevice>> ParseSlices(bool is_cpu, std::string_view text) {
+absl::StatusOr<std::vector<VirtualDevice>> ParseSlices(std::string_view type,
+                                                       std::string_view text) {
   if (int count = 0; absl::SimpleAtoi(text, &count)) {
-    if (is_cpu && (count < 1 || count > kMaxVirtualDevices)) {
+    // A plug-in's device cannot be split, which the plan reports with the reason.
+    const bool needs_sizes = type == "GPU";
+    if (!needs_sizes && (count < 1 || count > kMaxVirtualDevices)) {
       return Invalid("cannot make ", count, " virtual devices. Give 1 to ", kMaxVirtualDevices,
                      ".");
     }
-    if (is_cpu) return std::vector<VirtualDevice>(count);
+    if (!needs_sizes) return std::vector<VirtualDevice>(count);
     if (count >= 1 && count <= 8) {
       return Invalid("a virtual GPU needs a memory limit. Write ", count, "x1GiB for ", count,
                      " of 1 GiB each, or ", count, "MiB for one small one.");
@@ -51,7 +54,7 @@ absl::StatusOr<DeviceConfig> ParseSplit(const std::string& flag) {
   if (sides.size() != 2) return Invalid("it has no \"=\". Write CPU:0=4 or GPU:0=2GiB,8GiB.");
   TESSERA_ASSIGN_OR_RETURN(const auto selection, internal::DeviceSelection::Parse(sides[0]));
   DeviceConfig entry = {.name = sides[0]};
-  TESSERA_ASSIGN_OR_RETURN(entry.virtual_devices, ParseSlices(selection.type == "CPU", sides[1]));
+  TESSERA_ASSIGN_OR_RETURN(entry.virtual_devices, ParseSlices(selection.type, sides[1]));
   return entry;
 }
 

@@ -225,6 +225,7 @@ TEST(Stats, ANameThatIsCutWithinACharacterLeavesEveryFormatValid) {
 
 TEST(Cli, HasHelpAndVersionAndReportsAFullDisk) {
   EXPECT_THAT(Tessera("--help").out, HasSubstr("  tessera check --split CPU:0=2\n"));
+  EXPECT_THAT(Tessera("resize --help").out, testing::Not(HasSubstr("tessera check")));
   EXPECT_EQ(Tessera("--version").out, "tessera " + std::string(kVersion) + "\n");
   EXPECT_EQ(Process({"sh", "-c", "cli/tessera devices >/dev/full"}).Wait().exit_status, 1);
 }

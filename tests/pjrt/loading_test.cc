@@ -143,8 +143,10 @@ TEST(Loading, TheCommandListsPlansAndChecksThem) {
       {"plan", "--machine", machine, "--plugin=XLA_GPU=absent.so", "--visible=XLA_GPU:1"});
   EXPECT_THAT(planned.out, HasSubstr("/physical_device:XLA_GPU:1"));
   EXPECT_THAT(planned.out, testing::Not(HasSubstr("XLA_GPU:2")));
-  EXPECT_THAT(RunCommand({"plan", "--machine", machine, "--split=XLA_GPU:0=1GiB"}).err,
-              HasSubstr("its plug-in manages"));
+  for (const char* split : {"--split=XLA_GPU:0=1GiB", "--split=XLA_GPU:0=2"}) {
+    EXPECT_THAT(RunCommand({"plan", "--machine", machine, split}).err,
+                HasSubstr("its plug-in manages"));
+  }
   for (const char* bad : {"--plugin=XLA_GPU", "--plugin=XLA_GPU=absent.so", "--plugin=A=b,c"}) {
     EXPECT_EQ(RunCommand({"devices", bad}).exit_status, 2) << bad;
   }

@@ -114,6 +114,7 @@ def test_slices_have_limits_that_can_change():
     assert (x + np.ones(1)).device == x.device
     assert ts.config.get_device_details("b")["name"] == "/device:GPU:1"
     assert ts.config.get_device_stats("a")["num_ooms"] == 1
+    assert ts.config.get_memory_info("a")["failed_allocations"] == 1
 
 
 def test_tapes_nest_and_mirror_their_sources():

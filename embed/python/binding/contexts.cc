@@ -226,7 +226,8 @@ void BindRunning(nb::class_<ContextHandle>& type) {
              return std::map<std::string, int64_t>{{"current", info.current_bytes},
                                                    {"peak", info.peak_bytes},
                                                    {"reserved", info.reserved_bytes},
-                                                   {"limit", info.limit_bytes}};
+                                                   {"limit", info.limit_bytes},
+                                                   {"failed_allocations", info.failed_allocations}};
            })
       .def(
           "enter_device",

@@ -201,7 +201,10 @@ def trim(device: Any = None) -> None:
 
 
 def get_memory_info(device: Any) -> dict[str, int]:
-    """The bytes of a logical device: "current", "peak", "reserved" and "limit"."""
+    """The bytes of a logical device: "current", "peak", "reserved" and "limit".
+
+    "failed_allocations" counts the requests that it has refused.
+    """
     return native().memory_info(device_name(device))
 
 
