@@ -30,17 +30,34 @@ __device__ Partial<R, In> ToPartial(typename R::template Acc<In> result, const I
   }
 }
 
+// The elements of `row` from `begin` to `end`, which one warp or block reduces.
+template <typename In>
+struct RowPiece {
+  __device__ RowPiece(const ReducePass& pass, int64_t task) {
+    const int64_t outer = Walk::Divide(task, pass.splits);
+    row = static_cast<const In*>(pass.from) + outer * pass.length;
+    begin = (task - outer * pass.splits) * pass.piece;
+    end = min(pass.length, begin + pass.piece);
+  }
+
+  const In* row;
+  int64_t begin;
+  int64_t end;
+};
+
+// Returns `value` in such a way that the compiler cannot reuse what it has derived from it.
+__device__ int64_t Opaque(int64_t value) {
+  asm volatile("" : "+l"(value));
+  return value;
+}
+
 // A warp or a block for each piece of a row.
 template <typename R, typename In>
 __global__ void __launch_bounds__(kBlock) RowsKernel(ReducePass pass, bool packed) {
   using P = Pack<In, kWidth>;
   const int64_t task = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
   if (task >= pass.outer * pass.splits) return;
-  const int64_t outer = Walk::Divide(task, pass.splits);
-  const In* row = static_cast<const In*>(pass.from) + outer * pass.length;
-  const int64_t start = (task - outer * pass.splits) * pass.piece;
-  const int64_t end = min(pass.length, start + pass.piece);
-  int64_t begin = start;
+  auto [row, begin, end] = RowPiece<In>(pass, task);
   auto result = R::template Identity<In>();
   const int64_t step = blockDim.x * kWidth;
   for (; packed && begin + kInFlight * step <= end; begin += kInFlight * step) {
@@ -63,7 +80,11 @@ __global__ void __launch_bounds__(kBlock) RowsKernel(ReducePass pass, bool packe
   result = ReduceGroup<R>(result);
   if constexpr (kSumsInFloat<R, In>) {
     if (!isfinite(result)) {
-      const double share = ToPartial<R>(result, row, start + threadIdx.x, end, blockDim.x);
+      // Keeping the piece's bounds for this rare case would take over 32 registers. An SM would
+      // then hold fewer threads, and kFullGrid blocks would run in two waves.
+      const RowPiece<In> piece(pass, Opaque(task));
+      const double share =
+          ToPartial<R>(result, piece.row, piece.begin + threadIdx.x, piece.end, blockDim.x);
       const double sum = ReduceGroup<R>(share);
       if (threadIdx.x == 0) pass.Store(task, sum);
       return;
