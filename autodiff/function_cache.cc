@@ -67,7 +67,7 @@ std::unique_ptr<TraceParts> RecordBody(const FlatArguments& arguments, FunctionC
 bool MayHaveReplacedACapture(const Graph& graph, const std::vector<Tensor>& symbols) {
   return std::ranges::any_of(symbols, [&](const Tensor& symbol) {
     return UncachedCopies(symbol) > 1 && std::ranges::any_of(graph.values, [&](const Value& value) {
-             return value.is_constant() && UncachedCopies(value.constant) > 1 &&
+             return value.is_constant() && !ViewOf(value.constant).is_host_scalar &&
                     value.dtype == symbol.dtype() && value.shape == symbol.shape();
            });
   });

@@ -45,8 +45,10 @@ std::shared_ptr<Failure> InterpretAndUpdate(const Graph& graph,
   if (updates.empty() && computed.graph == nullptr) return nullptr;
 
   for (const Tensor& output : outputs) run.late_errors.AddDevice(DeviceOf(output));
-  if (auto failure = ApplyUpdates(absl::MakeSpan(updates), run.late_errors, std::move(computed)))
+  if (auto failure = ApplyUpdates(absl::MakeSpan(updates), run.late_errors, std::move(computed),
+                                  absl::MakeSpan(outputs))) {
     return failure;
+  }
   // The outputs may be computed from updated values, so they fail if the updates are rolled back.
   ShareLateErrors(run.late_errors.faults(), outputs);
   return nullptr;

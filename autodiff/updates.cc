@@ -123,12 +123,24 @@ class PendingUpdates {
     graph_inputs_ = std::move(computed.inputs);
   }
 
+  // Makes the updates and the pending ones of `results` succeed or fail together.
+  void Join(absl::Span<Tensor> results) {
+    for (Tensor& result : results) {
+      if (!IsPending(result)) continue;
+      const Tensor outcome = NewTensor(DeviceOf(result), DType::kBool, {0});
+      MarkPending(outcome);
+      results_.push_back({result, outcome});
+      result = After(result, outcome);
+    }
+  }
+
   static void FinishWhenResolved(PendingUpdates updates) {
     std::vector<Tensor> awaited;
     const auto await = [&](const Tensor& tensor) {
       if (!tensor.is_null() && IsPending(tensor)) awaited.push_back(tensor);
     };
     std::ranges::for_each(updates.graph_inputs_, await);
+    for (const JoinedResult& result : updates.results_) await(result.value);
     for (const Entry& entry : updates.entries_) {
       await(entry.value);
       await(entry.new_value);
@@ -143,6 +155,19 @@ class PendingUpdates {
     Tensor outcome;
     std::shared_ptr<DroppedUpdate> dropped;
   };
+
+  struct JoinedResult {
+    Tensor value;
+    Tensor outcome;  // What the caller holds fails if this does.
+  };
+
+  std::shared_ptr<Failure> WatchResults() {
+    for (const JoinedResult& result : results_) {
+      if (IsFailed(result.value)) return FailureOf(result.value);
+      late_errors_.Add(result.value);
+    }
+    return nullptr;
+  }
 
   std::shared_ptr<Failure> TakeNewValues() {
     std::vector<Replacement> replacements;
@@ -161,8 +186,8 @@ class PendingUpdates {
   }
 
   void Finish() {
-    const std::shared_ptr<Failure> failure =
-        graph_ != nullptr ? ComputeNewValues() : TakeNewValues();
+    std::shared_ptr<Failure> failure = WatchResults();
+    if (failure == nullptr) failure = graph_ != nullptr ? ComputeNewValues() : TakeNewValues();
     for (Entry& entry : entries_) {
       if (failure != nullptr) entry.dropped->Set(failure);
       if (IsIssued(entry.value)) ShareStorage(entry.outcome, entry.value);
@@ -173,19 +198,27 @@ class PendingUpdates {
       entry.new_value = {};
       Resolve(entry.outcome, cause);
     }
+    for (JoinedResult& result : results_) {
+      result.value = {};
+      SetFaults(result.outcome, late_errors_.faults());
+      Resolve(result.outcome, failure);
+    }
   }
 
   std::shared_ptr<const UpdateGraph> graph_;
   std::vector<Tensor> graph_inputs_;
   std::vector<Entry> entries_;
+  std::vector<JoinedResult> results_;
   LateErrorWatch late_errors_;
 };
 
 // Returns the failure, if one is known by now.
-std::shared_ptr<Failure> RunOrDefer(ComputedUpdates computed, LateErrorWatch& late_errors) {
-  if (std::ranges::any_of(computed.inputs, IsPending)) {
+std::shared_ptr<Failure> RunOrDefer(ComputedUpdates computed, LateErrorWatch& late_errors,
+                                    absl::Span<Tensor> results) {
+  if (std::ranges::any_of(computed.inputs, IsPending) || std::ranges::any_of(results, IsPending)) {
     PendingUpdates pending(late_errors);
     pending.Add(std::move(computed));
+    pending.Join(results);
     PendingUpdates::FinishWhenResolved(std::move(pending));
     return nullptr;
   }
@@ -207,7 +240,7 @@ void ShareLateErrors(const FaultSet& faults, std::vector<Tensor>& tensors) {
 }
 
 std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch& late_errors,
-                                      ComputedUpdates computed) {
+                                      ComputedUpdates computed, absl::Span<Tensor> results) {
   for (const Update& update : updates) {
     if (IsIssued(update.value)) late_errors.Add(update.value);
   }
@@ -229,13 +262,14 @@ std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch
   if (std::shared_ptr<Failure> failure = CheckOrQueueRollback(replacements, late_errors))
     return failure;
   if (computed.graph != nullptr) {
-    if (auto failure = RunOrDefer(std::move(computed), late_errors)) return failure;
+    if (auto failure = RunOrDefer(std::move(computed), late_errors, results)) return failure;
   }
   for (Update* update : now) update->variable->value = std::move(update->value);
   if (later.empty()) return nullptr;
 
   PendingUpdates pending(late_errors);
   for (Update* update : later) pending.Add(std::move(*update));
+  pending.Join(results);
   PendingUpdates::FinishWhenResolved(std::move(pending));
   return nullptr;
 }

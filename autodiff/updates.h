@@ -27,11 +27,13 @@ struct ComputedUpdates {
 };
 
 // The updates also fail if anything that `late_errors` watches fails. Pending updates succeed or
-// fail together. They do not delay the other updates, because a collective's peers may be waiting
-// for ops that read those other variables.
+// fail together, and with them those of the call's `results` that are pending. They do not delay
+// the other updates and results, because a collective's peers may be waiting for ops that read
+// those.
 // Returns the failure, if one is known by now. Moves the values out of `updates`.
 std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch& late_errors,
-                                      ComputedUpdates computed = {});
+                                      ComputedUpdates computed = {},
+                                      absl::Span<Tensor> results = {});
 
 // Makes each tensor fail if one of `faults` does.
 void ShareLateErrors(const FaultSet& faults, std::vector<Tensor>& tensors);

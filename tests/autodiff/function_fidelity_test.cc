@@ -47,11 +47,13 @@ TEST_P(Fidelity, StructsOptionalsVariantsAndStatusesPassBothWays) {
 }
 
 TEST_P(Fidelity, AssigningToACaptureNeverReplaysItsOldValue) {
-  const Tensor first = Constant(1.F);
-  Tensor total = first;
-  const Function accumulate([&](const Tensor& x) { return total = total + x; });
-  EXPECT_EQ(Values(accumulate(Constant(2.F))), Doubles{3});
-  EXPECT_FAILS(accumulate(Constant(2.F)), kFailedPrecondition, "left over");
+  for (const bool keeps_a_copy : {false, true}) {
+    Tensor total = Constant(1.F);
+    const Tensor copy = keeps_a_copy ? total : Tensor();
+    const Function accumulate([&](const Tensor& x) { return total = total + x; });
+    EXPECT_EQ(Values(accumulate(Constant(2.F))), Doubles{3});
+    EXPECT_FAILS(accumulate(Constant(2.F)), kFailedPrecondition, "left over");
+  }
 }
 
 TEST_P(Fidelity, ACallThatFailsChangesNoVariable) {

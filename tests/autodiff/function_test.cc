@@ -166,6 +166,30 @@ TEST_P(Functions, HoldBothMembersOfAnAllReduce) {
     EXPECT_FAILS(t, kInternal, "but that group has size");
 }
 
+TEST_P(Functions, ResultsAndUpdatesThatWaitForPeersFailTogether) {
+  const Variable total(Constant(0.F));
+  const Function step([&](const Tensor& x) {
+    total.AssignAdd(AllReduce(x, {.group_size = 2, .group_key = 1}) * 2).IgnoreError();
+    return AllReduce(x, {.group_size = 2, .group_key = 2});
+  });
+  // The peer spoils neither collective, then the update's, and then the result's.
+  for (const int spoilt : {0, 1, 2}) {
+    const Tensor result = step(Constant(1.F));
+    const DeviceScope there(*context_, Name(1));
+    for (const int key : {1, 2}) {
+      const Tensor x = key == spoilt ? Constant({2.F, 2.F}) : Constant(2.F);
+      EXPECT_EQ(AllReduce(x, {.group_size = 2, .group_key = key}).Wait().ok(), key != spoilt);
+    }
+    if (spoilt == 0) {
+      EXPECT_EQ(Values(result), Doubles{3});
+    } else {
+      EXPECT_FAILS(result, kInvalidArgument, "disagree");
+    }
+    EXPECT_EQ(Values(total.Read()), Doubles{6});
+    context_->Sync().IgnoreError();
+  }
+}
+
 TEST_P(Functions, TakePendingArguments) {
   const Function twice([](const Tensor& x) { return x * 2; });
   const Tensor waiting = twice(AllReduce(Constant(1.f), {.group_size = 2}));
