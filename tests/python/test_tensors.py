@@ -177,6 +177,61 @@ def test_a_misspelt_switch_of_the_passes_is_an_error(monkeypatch):
         ts.function(lambda x: x * 2 + 1)(ts.ones([2]))
 
 
+def test_a_function_keeps_no_argument_alive():
+    class Model:
+        def __init__(self, value):
+            self.weight = ts.Variable(ts.fill([1 << 18], value))
+
+    total = ts.function(lambda model, bias: ts.reduce_max(model.weight + bias))
+    for value in (1.0, 2.0, 3.0):
+        model, bias = Model(value), ts.Variable(ts.ones([1 << 18]))
+        assert float(total(model, bias)) == value + 1
+        device = bias.device
+        del model, bias
+        assert ts.config.get_memory_info(device)["current"] < 1 << 20
+
+
+def test_a_function_tells_equal_keys_of_other_types_apart():
+    keys = ts.function(lambda collection: ts.constant(list(collection)))
+    dtypes = [keys(each).dtype for each in ({1}, {1.0}, {1: 0}, {1.0: 0})]
+    assert dtypes == [ts.int32, ts.float32] * 2
+
+
+def test_a_function_gives_fresh_arrays_and_sets():
+    make = ts.function(lambda x: (x, np.zeros(1), {1}))
+    _, array, members = make(ts.ones([1]))
+    array[0] = 9
+    members.add(5)
+    _, array, members = make(ts.ones([1]))
+    assert (array[0], members) == (0, {1})
+
+
+def test_a_function_keeps_a_dataclasss_derived_attributes():
+    @dataclasses.dataclass
+    class Doubled:
+        x: object
+        factor: dataclasses.InitVar[int]
+
+        def __post_init__(self, factor):
+            self.product = self.x * factor
+
+    again = ts.function(lambda given: Doubled(given.product, 3))
+    assert float(again(Doubled(ts.constant(1.0), 2)).product) == 6
+
+
+def test_a_function_never_replays_a_capture_that_it_has_replaced():
+    state = {"total": ts.constant(0.0)}
+
+    @ts.function
+    def accumulate(x):
+        state["total"] = state["total"] + x
+        return state["total"]
+
+    assert float(accumulate(ts.constant(1.0))) == 1
+    with pytest.raises(ts.errors.FailedPreconditionError, match="left over"):
+        accumulate(ts.constant(1.0))
+
+
 def test_a_function_that_fails_changes_nothing():
     v = ts.Variable(1)
 

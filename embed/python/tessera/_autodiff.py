@@ -12,7 +12,7 @@ from tessera import _native, errors
 from tessera._context import current_context
 from tessera._convert import TensorLike, convert_to_tensor, operand
 from tessera._native import Tensor
-from tessera._nest import Structure, flatten, unflatten
+from tessera._nest import Static, StaticArgument, StaticResult, Structure, flatten, unflatten
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -56,7 +56,9 @@ class GradientTape:
     @staticmethod
     def _sources(nest: Any) -> tuple[list[Any], Structure]:
         leaves: list[Any] = []
-        structure = flatten(nest, lambda value: not isinstance(value, (list, tuple, dict)), leaves)
+        structure = flatten(
+            nest, lambda value: not isinstance(value, (list, tuple, dict)), leaves, Static
+        )
         for leaf in leaves:
             if not _is_source(leaf):
                 raise TypeError(
@@ -130,15 +132,15 @@ class Function(Generic[_P, _R]):
 
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         leaves: list[Any] = []
-        structure = flatten((args, kwargs), _is_argument, leaves)
+        structure = flatten((args, kwargs), _is_argument, leaves, StaticArgument)
         number, results = self._entry((structure, current_context()._serial))
 
         def body(tensors: list[Tensor]) -> tuple[list[Tensor], int]:
             positional, named = unflatten(structure, iter(tensors))
             outputs: list[Any] = []
-            result = flatten(self._trace(positional, named), _is_source, outputs)
+            result = flatten(self._trace(positional, named), _is_source, outputs, StaticResult)
             after: list[Any] = []
-            is_same = flatten((positional, named), _is_argument, after) == structure
+            is_same = flatten((positional, named), _is_argument, after, StaticArgument) == structure
             if not is_same or any(map(operator.is_not, after, tensors)):
                 raise ValueError(
                     "The function has changed a list, dict or dataclass among its arguments, which "
