@@ -10,6 +10,10 @@
 namespace tessera::internal {
 namespace {
 
+// A slice that was short of memory with `headroom` bytes free counts as having room again above
+// this. The wide margin keeps a graph from being fused again and again.
+size_t ClearlyMoreThan(size_t headroom) { return 2 * headroom + (size_t{1} << 20); }
+
 class FusedExecutable final : public Executable, public Evictable {
  public:
   FusedExecutable(std::shared_ptr<const Graph> graph, Device& device)
@@ -33,8 +37,8 @@ class FusedExecutable final : public Executable, public Evictable {
     if (!fused->derived.empty()) MarkUsed();
     TESSERA_ASSIGN_OR_RETURN(const bool ran, fused->inner->Run(inputs, states, outputs));
     // The run found no room although it evicted the derived constants. Later runs would derive and
-    // evict them again, so stop deriving them.
-    if (!ran && Current() == nullptr) may_derive_ = false;
+    // evict them again, so stop deriving them until there is more room.
+    if (!ran && Current() == nullptr) derives_from_ = ClearlyMoreThan(device_.pool().Headroom());
     return ran;
   }
 
@@ -43,24 +47,36 @@ class FusedExecutable final : public Executable, public Evictable {
     std::vector<std::shared_ptr<const DerivedConstants::Entry>> derived;
     std::shared_ptr<Executable> inner;
     int sm_count = 0;
+    // If constants were left underived, the headroom at which the graph is worth fusing again.
+    std::optional<size_t> improves_from;
   };
 
   // Returns null if the graph has not been fused yet, was evicted, or was fused for another number
-  // of SMs: generated kernels are sized for their slice.
+  // of SMs or much less memory: generated kernels are sized for their slice.
   std::shared_ptr<const Fused> Current() {
-    const std::lock_guard lock(fused_mutex_);
-    return fused_ != nullptr && fused_->sm_count == device_.backend().sm_count() ? fused_ : nullptr;
+    std::unique_lock lock(fused_mutex_);
+    std::shared_ptr<const Fused> fused = fused_;
+    lock.unlock();
+    if (fused == nullptr || fused->sm_count != device_.backend().sm_count()) return nullptr;
+    if (fused->improves_from && device_.pool().Headroom() >= *fused->improves_from) return nullptr;
+    return fused;
   }
 
   absl::StatusOr<std::shared_ptr<const Fused>> FuseOnce() {
     const std::lock_guard one_at_a_time(fusing_mutex_);
     if (std::shared_ptr<const Fused> fused = Current()) return fused;
-    DerivedConstants derived(device_, may_derive_ ? device_.pool().Headroom() / 2 : 0);
+    const size_t headroom = device_.pool().Headroom();
+    const size_t derives_from = derives_from_;
+    const bool may_derive = headroom >= derives_from;
+    DerivedConstants derived(device_, may_derive ? headroom / 2 : 0);
     const auto fused = std::make_shared<Fused>();
     fused->sm_count = device_.backend().sm_count();
     TESSERA_ASSIGN_OR_RETURN(Graph rewritten, Fuse(*graph_, device_, derived));
     const std::shared_ptr<const Graph> graph = KeepInCache(std::move(rewritten));
     fused->derived = derived.Keep(graph->DeviceConstants());
+    if (derived.lacked_room()) {
+      fused->improves_from = may_derive ? ClearlyMoreThan(headroom) : derives_from;
+    }
     fused->inner = device_.properties().synchronous ? NewDirectExecutable(graph, device_)
                                                     : NewStagedExecutable(graph, device_);
     std::shared_ptr<const Fused> outdated;
@@ -71,7 +87,7 @@ class FusedExecutable final : public Executable, public Evictable {
 
   const std::shared_ptr<const Graph> graph_;
   Device& device_;
-  std::atomic<bool> may_derive_ = true;
+  std::atomic<size_t> derives_from_ = 0;  // The headroom below which no constant is derived.
   std::mutex fusing_mutex_;
   // Eviction takes only this mutex, so it never waits for the passes or for a run.
   std::mutex fused_mutex_;

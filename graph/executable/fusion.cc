@@ -47,13 +47,16 @@ absl::StatusOr<PassesSetting> ReadPassesSetting() {
 }
 
 Graph FuseForCpu(Graph graph, DerivedConstants& derived) {
-  const auto any_attention = [](const Tensor&, const Tensor&) { return true; };
+  // For a single query, the separate products are more accurate, and their scores are small.
+  const auto has_many_queries = [](const Tensor& queries, const Tensor&) {
+    return queries.shape()[2] > 1;
+  };
   const ConvolutionLayout layout = {{DType::kFloat32}};
   return RunPasses(
       std::move(graph),
       {TESSERA_PASS(Simplify), TESSERA_PASS(ShareRepeatedWork),
        TESSERA_PASS(FoldConstants, derived), TESSERA_PASS(FoldBatchNorms, derived),
-       TESSERA_PASS(RecognizeLayers, any_attention), TESSERA_PASS(PutChannelsLast, layout),
+       TESSERA_PASS(RecognizeLayers, has_many_queries), TESSERA_PASS(PutChannelsLast, layout),
        TESSERA_PASS(Simplify), TESSERA_PASS(FoldConstants, derived),
        TESSERA_PASS(PackFilters, derived), TESSERA_PASS(FuseElementwise)});
 }
@@ -86,6 +89,8 @@ absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derive
   } else if (const std::optional<CardTarget> target = TargetOf(device)) {
     graph = FuseForCard(std::move(graph), derived, *target);
     TESSERA_RETURN_IF_ERROR(LoadGeneratedKernels(graph, device, *target));
+  } else {
+    graph = RunPasses(std::move(graph), {});
   }
   TESSERA_RETURN_IF_ERROR(derived.status());
   return is_synchronous ? graph : CopyOverwrittenStates(std::move(graph));

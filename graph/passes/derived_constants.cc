@@ -97,14 +97,21 @@ Tensor DerivedConstants::Get(std::string recipe, const std::vector<Tensor>& sour
   recipe = KeyOf(std::move(recipe), sources, origins);
   std::shared_ptr<const Entry> entry = recipe.empty() ? nullptr : FindShared(recipe);
   if (entry == nullptr) {
-    if (bytes > allowance_) return {};
+    if (bytes > allowance_) {
+      lacked_room_ = true;
+      return {};
+    }
     allowance_ -= bytes;
     const ScopedThreadState isolated;
     const OnDevice on_its_device(&device_);
     const int64_t ooms_before = device_.pool().Stats().ooms;
     Tensor made = make();
     if (!made.status().ok()) {
-      if (device_.pool().Stats().ooms == ooms_before) status_.Update(made.status());
+      if (device_.pool().Stats().ooms == ooms_before) {
+        status_.Update(made.status());
+      } else {
+        lacked_room_ = true;
+      }
       return {};
     }
     entry = std::make_shared<Entry>(recipe, std::move(origins), std::move(made));

@@ -22,6 +22,8 @@ class DerivedConstants {
 
   // The first failure to derive a constant, other than running out of memory.
   const absl::Status& status() const { return status_; }
+  // Whether a constant was left underived for lack of room.
+  bool lacked_room() const { return lacked_room_; }
 
   // Returns the constant that `make` computes from `sources`, allocating `bytes`. A non-empty
   // `recipe` must describe the computation exactly, and lets other graphs share the result. Returns
@@ -42,6 +44,7 @@ class DerivedConstants {
   Device& device_;
   size_t allowance_;
   absl::Status status_;
+  bool lacked_room_ = false;
   std::map<const void*, std::shared_ptr<const Entry>> entries_;  // Keyed by IdentityOf(result).
 };
 

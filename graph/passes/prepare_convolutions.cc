@@ -1,5 +1,6 @@
 // Passes for convolutions whose filters are constant, as they are in inference.
 #include <algorithm>
+#include <cmath>
 
 #include "tessera/graph/passes/passes.h"
 #include "tessera/graph/passes/rewriter.h"
@@ -103,6 +104,29 @@ class ChannelsLastConverter {
   absl::flat_hash_map<const void*, Tensor> channels_last_;
 };
 
+// The elements of a float32 constant on a CPU, or none if it is not ready.
+absl::Span<const float> ElementsOf(const Tensor& constant) {
+  if (!IsIssued(constant)) return {};
+  const TensorView& view = ViewOf(constant);
+  return {view.as<float>(), static_cast<size_t>(view.size())};
+}
+
+// Whether `term * factor` is small in each channel. Folding scales the convolution and the term
+// separately, and a large product would cancel against the other and take the digits with it.
+bool IsSafeToScale(const Tensor& term, const Tensor& factor) {
+  constexpr float kLargestProduct = 16;
+  constexpr float kLargestFactor = 0x1p20;
+  const absl::Span<const float> terms = ElementsOf(term);
+  const absl::Span<const float> factors = ElementsOf(factor);
+  if (terms.empty() || (terms.size() != 1 && terms.size() != factors.size())) return false;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    const bool is_small = std::abs(factors[i]) <= kLargestFactor &&
+                          std::abs(terms[i % terms.size()] * factors[i]) <= kLargestProduct;
+    if (!is_small) return false;
+  }
+  return !factors.empty();
+}
+
 // (Conv(x, filter) + bias - mean) * factor + offset, where the bias and the offset may be missing.
 Tensor FoldBatchNorm(Rewriter& r, const Node& product) {
   const auto is_constant = [&](ValueId id) { return r.value(id).is_constant(); };
@@ -120,6 +144,9 @@ Tensor FoldBatchNorm(Rewriter& r, const Node& product) {
   }
   const Tensor factor = r[scaled->first];
   const Tensor mean = r[difference->inputs[1]];
+  if (!IsSafeToScale(mean, factor) || (biased && !IsSafeToScale(r[biased->first], factor))) {
+    return {};
+  }
   const Tensor filter =
       r[convolution->inputs[1]] * AlongAxis(Reshape(factor, {-1}), 0, images.rank());
   const Tensor shift = (biased ? r[biased->first] - mean : Neg(mean)) * factor;

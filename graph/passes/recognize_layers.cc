@@ -79,27 +79,49 @@ std::optional<ValueId> OperandOfRowMean(const Rewriter& r, ValueId id) {
   return mean->inputs[0];
 }
 
+// Whether `id` is Square(x), x * x or Pow(x, 2).
+bool IsSquareOf(const Rewriter& r, ValueId id, ValueId x) {
+  if (const Node* square = r.ProducerOf(id, "Square")) return square->inputs[0] == x;
+  if (const Node* product = r.ProducerOf(id, "Mul")) {
+    return product->inputs[0] == x && product->inputs[1] == x;
+  }
+  const Node* power = r.ProducerOf(id, "Pow");
+  return power != nullptr && power->inputs[0] == x && r.Number(power->inputs[1]) == 2;
+}
+
+// If `id` is a / Sqrt(b) or a * Rsqrt(b), returns a and b.
+std::optional<std::pair<ValueId, ValueId>> QuotientByRoot(const Rewriter& r, ValueId id) {
+  if (const Node* quotient = r.SingleUseProducerOf(id, "RealDiv")) {
+    const Node* root = r.SingleUseProducerOf(quotient->inputs[1], "Sqrt");
+    if (root == nullptr) return std::nullopt;
+    return std::pair(quotient->inputs[0], root->inputs[0]);
+  }
+  const auto factors = Operands(r.SingleUseProducerOf(id, "Mul"), [&](ValueId operand) {
+    return r.SingleUseProducerOf(operand, "Rsqrt") != nullptr;
+  });
+  if (!factors) return std::nullopt;
+  return std::pair(factors->second, r.ProducerOf(factors->first, "Rsqrt")->inputs[0]);
+}
+
 // (x - Mean(x)) / Sqrt(Mean(Square(x - Mean(x))) + epsilon) * scale + offset
 Tensor RecognizeLayerNorm(Rewriter& r, const Node& last) {
-  const auto is_made_by = [&](std::string_view op) {
-    return [&r, op](ValueId id) { return r.SingleUseProducerOf(id, op) != nullptr; };
-  };
-  const auto shifted = Operands(&last, is_made_by("Mul"));
+  const auto shifted =
+      Operands(&last, [&](ValueId id) { return r.SingleUseProducerOf(id, "Mul") != nullptr; });
   if (!shifted) return {};
-  const auto scaled = Operands(r.ProducerOf(shifted->first, "Mul"), is_made_by("RealDiv"));
-  if (!scaled) return {};
-  const Node& quotient = *r.ProducerOf(scaled->first, "RealDiv");
-  const Node* centred = r.ProducerOf(quotient.inputs[0], "Sub");
-  const Node* root = r.SingleUseProducerOf(quotient.inputs[1], "Sqrt");
-  if (centred == nullptr || root == nullptr) return {};
+  const auto scaled = Operands(r.ProducerOf(shifted->first, "Mul"),
+                               [&](ValueId id) { return QuotientByRoot(r, id).has_value(); });
+  const auto quotient = scaled ? QuotientByRoot(r, scaled->first) : std::nullopt;
+  if (!scaled || !quotient) return {};
+  const Node* centred = r.ProducerOf(quotient->first, "Sub");
+  if (centred == nullptr) return {};
   const ValueId x = centred->inputs[0];
-  const auto sum = Operands(r.SingleUseProducerOf(root->inputs[0], "AddV2"),
+  const auto sum = Operands(r.SingleUseProducerOf(quotient->second, "AddV2"),
                             [&](ValueId id) { return r.Number(id).value_or(0) > 0; });
   if (!sum || OperandOfRowMean(r, centred->inputs[1]) != x) return {};
-  const Node* square = r.ProducerOf(OperandOfRowMean(r, sum->second).value_or(kNoValue), "Square");
+  const ValueId squares = OperandOfRowMean(r, sum->second).value_or(kNoValue);
   const Shape row = {r.shape(x)[-1]};
-  if (square == nullptr || square->inputs[0] != centred->outputs[0] ||
-      r.shape(scaled->second) != row || r.shape(shifted->second) != row) {
+  if (!IsSquareOf(r, squares, centred->outputs[0]) || r.shape(scaled->second) != row ||
+      r.shape(shifted->second) != row) {
     return {};
   }
   return LayerNorm(r[x], r[scaled->second], r[shifted->second], r.Number(sum->first).value_or(0));

@@ -104,6 +104,7 @@ absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
   const OnDevice on_its_device(device_.get());
   TESSERA_ASSIGN_OR_RETURN(const Tensors inputs, CheckInputs(given));
   const std::string signature = SignatureOf(inputs);
+  absl::Status replayed;
   // If the caller is tracing or has a tape, interpret the model so that each op is recorded.
   if (this_thread.recorder == nullptr && ShouldReplay(signature)) {
     Tensors outputs = replay_(inputs);
@@ -111,11 +112,16 @@ absl::StatusOr<Session::Tensors> Session::Run(const OnnxModel::Tensors& given) {
     if (failed == outputs.end()) return outputs;
     // Fall back to the interpreter. Its error names the node that fails, and it may succeed where
     // there was no room for the compiled graph's whole memory plan.
-    failed->status().IgnoreError();
+    replayed = failed->status();
   }
   Interpreter interpreter(program_, *device_, *host_, narrow_);
   TESSERA_ASSIGN_OR_RETURN(Tensors outputs, interpreter.Run(inputs));
-  if (interpreter.has_read_the_device()) NoteUntraceable(signature);
+  if (interpreter.has_read_the_device()) {
+    NoteUntraceable(signature);
+  } else if (!absl::IsResourceExhausted(replayed)) {
+    // The model itself is sound, so any failure was the compiler's, and must not go unnoticed.
+    TESSERA_RETURN_IF_ERROR(replayed);
+  }
   return outputs;
 }
 

@@ -71,6 +71,30 @@ TEST_F(Fusion, SpelledOutLayersBecomeOneKernelEach) {
   EXPECT_THAT(KernelsOf(attention, Normal({2, 3, 5, 8})), testing::ElementsAre("Attention"));
 }
 
+TEST_F(Fusion, ALayerNormIsRecognizedInItsUsualSpellings) {
+  const Tensor scale = Normal({8});
+  const auto norm_with = [&](const Body& square) {
+    return [&, square](const Tensor& x) {
+      const Tensor centred = x - Mean(x, {-1}, true);
+      return centred * Rsqrt(Mean(square(centred), {-1}, true) + 1e-5) * scale + scale;
+    };
+  };
+  const Tensor x = Normal({3, 8});
+  const auto is_one_kernel = testing::ElementsAre("LayerNorm");
+  EXPECT_THAT(KernelsOf(norm_with([](const Tensor& d) { return d * d; }), x), is_one_kernel);
+  EXPECT_THAT(KernelsOf(norm_with([](const Tensor& d) { return Pow(d, 2); }), x), is_one_kernel);
+  EXPECT_THAT(KernelsOf(norm_with([](const Tensor& d) { return Pow(d, 4); }), x),
+              testing::Not(testing::Contains("LayerNorm")));
+}
+
+TEST_F(Fusion, AttentionOfOneQueryKeepsTheAccuracyOfItsProducts) {
+  const Tensor keys = Normal({1, 2, 1024, 64});
+  const auto attention = [&](const Tensor& x) {
+    return MatMul(Softmax(MatMul(x, keys, {.transpose_b = true}) * 0.125), keys);
+  };
+  ExpectAsEager(attention, Normal({1, 2, 1, 64}), 0);
+}
+
 TEST_F(Fusion, ConvolutionsKeepOneLayoutBetweenThem) {
   const Tensor first = Normal({8, 3, 3, 3});
   const Tensor second = Normal({8, 1, 3, 3});
@@ -138,6 +162,38 @@ TEST_F(Fusion, ABatchNormIsFoldedIntoItsConvolution) {
   };
   EXPECT_THAT(KernelsOf(body, Normal({2, 3, 8, 6})),
               testing::ElementsAre("Transpose", "PackedConv", "Transpose"));
+}
+
+TEST_F(Fusion, ABatchNormIsNotFoldedIfThatWouldLoseDigitsOrOverflow) {
+  const Tensor filter = Fill({1, 1, 1, 1}, 8);
+  for (const auto& [mean, scale] : {std::pair(8000.F, 1.F), {0.F, 1e37F}}) {
+    const ChannelMoments moments = {Constant({mean}), Constant({0.01F})};
+    const Tensor scales = Constant({scale});
+    const auto body = [&](const Tensor& x) {
+      return BatchNorm(Conv(x, filter), moments, scales, {});
+    };
+    ExpectAsEager(body, Reshape(Constant({0.F, 0.25F}) + mean / 8, {1, 1, 2, 1}), 0);
+  }
+}
+
+TEST_F(Fusion, FiltersArePackedOnceAFullSliceHasRoomAgain) {
+  Context context(Emulated(0));
+  ASSERT_OK(context.SetVirtualDeviceConfiguration("CPU:0", {{.memory_limit = MiB(32)}}));
+  const DeviceScope on(context, "CPU:0");
+  const auto bytes_in_use = [&] { return context.GetMemoryInfo("CPU:0")->current_bytes; };
+  constexpr int64_t kFilterBytes = int64_t{3} * 3 * 256 * 256 * 4;
+  const Tensor first = Fill({3, 3, 256, 256}, 1);
+  const Tensor second = first * 2;
+  const Tensor x = Fill({1, 6, 6, 256}, 1);
+  const int64_t before = bytes_in_use();
+  const Function convolve([&](const Tensor& images) { return Conv(Conv(images, first), second); });
+  {
+    const Tensor ballast = Fill({MiB(19)}, 0, DType::kUInt8);
+    EXPECT_OK(convolve(x));
+  }
+  EXPECT_LE(bytes_in_use(), before + kFilterBytes);
+  EXPECT_OK(convolve(x));
+  EXPECT_EQ(bytes_in_use(), before + 2 * kFilterBytes);
 }
 
 TEST_F(Fusion, ShapesSharePackedFiltersWhichGiveWayToOtherTensors) {

@@ -42,6 +42,14 @@ class OnnxModels : public HardwareTest {
 };
 TESSERA_ON_ALL_DEVICES_AND_PLUGIN(OnnxModels);
 
+TEST_P(OnnxModels, AFailureToCompileIsReported) {
+  const OnnxModel model = Load(Averaging());
+  setenv("TESSERA_PASSES", "none", 1);
+  const absl::Status status = model({{"x", Rows(2, 1)}}).at("y").status();
+  unsetenv("TESSERA_PASSES");
+  EXPECT_FAILS(status, kInvalidArgument, "TESSERA_PASSES");
+}
+
 TEST_P(OnnxModels, WeightsCountAgainstTheirSlice) {
   if (on_plugin()) GTEST_SKIP() << "A plug-in's device has no slices.";
   SplitInto({{.memory_limit = MiB(8)}, {.memory_limit = MiB(2)}});
