@@ -53,7 +53,8 @@ TEST_F(OnPlugin, IndicesAreCheckedAheadOfProducts) {
   Variable total(Constant({0.F, 0.F}));
   const Tensor table = Reshape(Range(0, 40, 1, DType::kFloat32), {20, 2});
   Function step([&](const Tensor& weights, const Tensor& rows, const Tensor& divisors) {
-    EXPECT_OK(total.AssignAdd(Sum(MatMul(weights, Gather(table, rows / divisors)), {0})));
+    const Tensor picked = Gather(table, FloorDiv(rows, divisors));
+    EXPECT_OK(total.AssignAdd(Sum(MatMul(weights, picked), {0})));
     return total.Read();
   });
   const Tensor weights = Fill({1, 2}, 1, DType::kFloat32);

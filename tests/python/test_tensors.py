@@ -182,7 +182,7 @@ def test_a_function_keeps_no_argument_alive():
         def __init__(self, value):
             self.weight = ts.Variable(ts.fill([1 << 18], value))
 
-    total = ts.function(lambda model, bias: ts.reduce_max(model.weight + bias))
+    total = ts.function(lambda model, bias: ts.reduce_max(model.weight) + ts.reduce_max(bias))
     for value in (1.0, 2.0, 3.0):
         model, bias = Model(value), ts.Variable(ts.ones([1 << 18]))
         assert float(total(model, bias)) == value + 1
