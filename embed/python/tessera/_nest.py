@@ -103,7 +103,8 @@ def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
 
 
 def _counts_by_identity(value: Any) -> bool:
-    return type(value).__hash__ in (None, object.__hash__) and not isinstance(value, set)
+    hash_method: object = type(value).__hash__
+    return hash_method in (None, object.__hash__) and not isinstance(value, set)
 
 
 def _key_of(value: Any) -> tuple[type, Any]:
