@@ -165,7 +165,17 @@ class UpdatesAfterCollectives : public HardwareTest {
 TESSERA_ON_GPUS(UpdatesAfterCollectives);
 
 TEST_P(UpdatesAfterCollectives, NeedNoSecondCopyOfTheVariable) {
-  for (const int member : {0, 1, 1, 0, 0, 1}) EXPECT_OK(Step(member));
+  // Unlike the fixture's step, this one checks no index. A call that may yet fail has to keep the
+  // old value beside the new one.
+  const Function add_sum([](const Variable& weight, const Tensor& x) {
+    const Tensor sum = AllReduce(x * 2 + 1, {.group_size = 2});
+    weight.Assign(weight * 2 + sum).IgnoreError();
+    return x * 3;
+  });
+  for (const int member : {0, 1, 1, 0, 0, 1}) {
+    const DeviceScope on(*context_, Name(member));
+    EXPECT_OK(add_sum(weights_[member], Constant({1.F})));
+  }
   for (const int member : {0, 1}) {
     EXPECT_LT(context_->GetMemoryInfo(Name(member))->peak_bytes, on_card() ? MiB(2) : MiB(3));
     EXPECT_EQ(Extremes(weights_[member].Read()), (Doubles{50, 50}));
