@@ -29,6 +29,7 @@ struct OneDnnApi {
   TESSERA_FUNCTION(dnnl_convolution_backward_weights_primitive_desc_create);
   TESSERA_FUNCTION(dnnl_convolution_forward_primitive_desc_create);
   TESSERA_FUNCTION(dnnl_engine_create);
+  TESSERA_FUNCTION(dnnl_get_effective_cpu_isa);
   TESSERA_FUNCTION(dnnl_memory_create);
   TESSERA_FUNCTION(dnnl_memory_desc_create_with_strides);
   TESSERA_FUNCTION(dnnl_memory_desc_create_with_tag);
