@@ -40,14 +40,23 @@ tessera_cc_test(
     ],
 )
 
+# The plug-in compiles each op for each shape, and does so four times as fast with these flags. The
+# other tests here keep its defaults.
+QUICK_COMPILATION = [
+    "--xla_backend_optimization_level=0",
+    "--xla_cpu_parallel_codegen_split_count=1",
+    "--xla_cpu_use_fusion_emitters=false",
+    "--xla_llvm_disable_expensive_passes=true",
+]
+
 # The other folders' suites that can run on a plug-in.
 cc_test(
     name = "suites_test",
     size = "large",
     args = ["--gtest_filter=*/Plugin"],
     data = [PLUGIN],
-    env = ENVIRONMENT,
-    shard_count = 4,  # The plug-in compiles each op for each shape, which takes minutes in all.
+    env = ENVIRONMENT | {"XLA_FLAGS": " ".join(QUICK_COMPILATION)},
+    shard_count = 2,
     tags = OFFLINE + ["unsanitized"],
     deps = [
         "//tests/autodiff:autodiff_test_cases",
