@@ -7,7 +7,7 @@ Usage: chart.py <docs/performance.md >docs/real-models.svg
 import re
 import sys
 
-TITLE = "Time of a call on an H200, in bfloat16, beside torch.compile with a CUDA graph"
+TITLE = "Time of a call on an H100, in bfloat16, beside torch.compile with a CUDA graph"
 ROW = re.compile(r"^\| (.+?) \| (.+?) \| PyTorch (.+?) \| ([\d.]+)× as fast \|", re.MULTILINE)
 WIDTH, BARS_START, PEER_LENGTH, ROW_HEIGHT = 760, 240, 340, 46
 
