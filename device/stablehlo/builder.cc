@@ -132,7 +132,7 @@ std::string Builder::Finish(const Values& results) const {
 
 std::optional<Excerpt> Builder::CheapExcerpt(const Value& result) const {
   if (std::ranges::none_of(body_, &Statement::is_costly)) return std::nullopt;
-  absl::flat_hash_set<std::string_view> needed = {result.name};
+  absl::flat_hash_set<std::string> needed = {result.name};
   const auto is_needed = [&](const Value& value) { return needed.contains(value.name); };
   std::vector<Statement> kept;
   for (auto statement = body_.rbegin(); statement != body_.rend(); ++statement) {
@@ -143,7 +143,7 @@ std::optional<Excerpt> Builder::CheapExcerpt(const Value& result) const {
     kept.push_back(*statement);
     // The text also names the values that the statement's regions take from outside.
     for (const std::string_view word : absl::StrSplit(statement->text, absl::ByAnyChar(" ,()\n"))) {
-      if (word.starts_with('%')) needed.insert(word);
+      if (word.starts_with('%')) needed.emplace(word);
     }
   }
   std::ranges::reverse(kept);
