@@ -202,14 +202,11 @@ TEST_F(Fusion, ShapesSharePackedFiltersWhichGiveWayToOtherTensors) {
   const int64_t before = BytesInUse();
   const Function convolve([&](const Tensor& x) { return Conv(x, filter); });
   for (const int64_t batch : {2, 3, 4}) EXPECT_OK(convolve(Normal({batch, 8, 8, 128})));
-  constexpr int64_t kFilterBytes = int64_t{3} * 3 * 128 * 128 * 4;
-  const int64_t packed = BytesInUse() - before;
-  EXPECT_GE(packed, kFilterBytes);
-  EXPECT_LT(packed, 2 * kFilterBytes);
+  EXPECT_EQ(BytesInUse(), before + 3 * 3 * 128 * 128 * 4);
   EXPECT_OK(context_.Trim());
   EXPECT_EQ(BytesInUse(), before);
   EXPECT_OK(convolve(Normal({2, 8, 8, 128})));
-  EXPECT_EQ(BytesInUse(), before + packed);
+  EXPECT_EQ(BytesInUse(), before + 3 * 3 * 128 * 128 * 4);
   EXPECT_EQ(convolve.trace_count(), 3);
 }
 
