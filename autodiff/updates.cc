@@ -115,7 +115,7 @@ class PendingUpdates {
                         variable.dropped});
   }
 
-  // For an object that has no other updates.
+  // No other update may be added, before or after these.
   void Add(ComputedUpdates computed) {
     entries_.reserve(computed.variables.size());
     for (VariableState* variable : computed.variables) Add(Update{variable});
@@ -158,7 +158,7 @@ class PendingUpdates {
 
   struct JoinedResult {
     Tensor value;
-    Tensor outcome;  // What the caller holds fails if this does.
+    Tensor outcome;  // The result that the caller holds fails if this tensor does.
   };
 
   std::shared_ptr<Failure> WatchResults() {

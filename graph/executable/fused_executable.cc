@@ -10,8 +10,8 @@
 namespace tessera::internal {
 namespace {
 
-// A slice that was short of memory with `headroom` bytes free counts as having room again above
-// this. The wide margin keeps a graph from being fused again and again.
+// Returns the free bytes at which a slice that was short with `headroom` bytes has room again. The
+// wide margin keeps a graph from being fused again and again.
 size_t ClearlyMoreThan(size_t headroom) { return 2 * headroom + (size_t{1} << 20); }
 
 class FusedExecutable final : public Executable, public Evictable {

@@ -111,7 +111,7 @@ def _key_of(value: Any) -> tuple[type, Any]:
     if _counts_by_identity(value):
         return type(value), id(value)
     if isinstance(value, float):
-        # The hex form, because 0.0 == -0.0 and NaN != NaN.
+        # Compare floats by their hex form, because 0.0 == -0.0 and NaN != NaN.
         return type(value), value.hex()
     if isinstance(value, (set, frozenset)):
         return type(value), frozenset(map(Static, value))
