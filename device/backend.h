@@ -84,8 +84,8 @@ class GraphCapturer {
 class CompiledProgram {
  public:
   virtual ~CompiledProgram() = default;
-  // If the function can report a fault, Run waits for it to finish. A fault is stored in `fault`,
-  // and the outputs are then not written.
+  // If the run may report a fault, Run waits to learn whether it does. A fault is stored in
+  // `fault`, and the outputs are then not written.
   virtual absl::Status Run(absl::Span<const TensorView* const> inputs,
                            absl::Span<const TensorView* const> outputs,
                            FaultRecord& fault) const = 0;

@@ -8,6 +8,8 @@
 #include <system_error>
 #include <utility>
 
+#include "tessera/base/spin_wait.h"
+
 namespace tessera::internal {
 namespace {
 
@@ -22,20 +24,8 @@ constexpr auto kSpinTime = std::chrono::microseconds(100);
 thread_local bool inside_job = false;
 thread_local const ThreadPool* worker_pool = nullptr;
 
-template <typename Condition>
-bool SpinUntil(Condition condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int i = 0; i < 16; ++i) {
-      if (condition()) return true;
-      __builtin_ia32_pause();
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
-
 void SpinToLock(std::unique_lock<std::mutex>& lock) {
-  if (!lock.try_lock() && !SpinUntil([&] { return lock.try_lock(); })) lock.lock();
+  if (!lock.try_lock() && !SpinUntil(kSpinTime, [&] { return lock.try_lock(); })) lock.lock();
 }
 
 }  // namespace
@@ -96,7 +86,8 @@ void ThreadPool::Serve() {
   worker_pool = this;
   std::unique_lock lock(mutex_, std::defer_lock);
   while (true) {
-    const bool saw_job = SpinUntil([&] { return has_jobs_.load(std::memory_order_relaxed); });
+    const bool saw_job =
+        SpinUntil(kSpinTime, [&] { return has_jobs_.load(std::memory_order_relaxed); });
     SpinToLock(lock);
     if (!saw_job && jobs_.empty() && !stopping_) posted_.wait(lock);
     if (stopping_) return;
@@ -141,7 +132,7 @@ void ThreadPool::ParallelFor(int64_t count, int64_t grain, Body body) {
   posted_.notify_all();
   if (caller_helps) {
     job.RunPieces(0);
-    SpinUntil(done);
+    SpinUntil(kSpinTime, done);
   }
   SpinToLock(lock);
   finished_.wait(lock, done);

@@ -1,6 +1,7 @@
 #include "tessera/device/pjrt/client.h"
 
 #include "tessera/base/status.h"
+#include "tessera/device/stablehlo/index_source.h"
 #include "tessera/internal/dtype_sets.h"
 
 namespace tessera::internal::pjrt {
@@ -106,7 +107,7 @@ absl::StatusOr<Array> Client::Upload(PJRT_Device* device, DType dtype, const voi
   args.host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall;
   args.device = device;
   TESSERA_RETURN_IF_ERROR(ToStatus(api_, api_.PJRT_Client_BufferFromHostBuffer(&args)));
-  Array array = {TakeOwnership(args.buffer), dtype, bytes};
+  Array array = {TakeOwnership(args.buffer), dtype, bytes, hlo::LargestIndex(dtype, from, count)};
   TESSERA_RETURN_IF_ERROR(PluginEvent(api_, args.done_with_host_buffer).Wait());
   return array;
 }

@@ -22,6 +22,8 @@ struct Array {
   std::shared_ptr<PJRT_Buffer> buffer{};
   DType dtype = DType::kUInt8;
   size_t bytes = 0;
+  // Known only for an array that was uploaded. See hlo::LargestIndex.
+  std::optional<int64_t> largest_index{};
 };
 
 using LoadedExecutable = std::shared_ptr<PJRT_LoadedExecutable>;

@@ -1,5 +1,6 @@
 #include "tessera/device/pjrt/plugin_backend.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "tessera/base/status.h"
@@ -48,7 +49,8 @@ class PluginProgram final : public CompiledProgram {
         check_(std::move(check)),
         check_arguments_(program.check ? program.check->arguments : std::vector<size_t>()),
         result_count_(program.result_count),
-        fallible_ops_(program.fallible_ops) {}
+        fallible_ops_(program.fallible_ops),
+        safe_limits_(program.safe_limits) {}
 
   absl::Status Run(Views inputs, Views outputs, FaultRecord& fault) const override {
     if (result_count_ == 0) return absl::OkStatus();
@@ -59,8 +61,7 @@ class PluginProgram final : public CompiledProgram {
       TESSERA_ASSIGN_OR_RETURN(arguments.emplace_back(), ArrayOf(*input));
     }
     Report report = {};
-    TESSERA_ASSIGN_OR_RETURN(Queued run, check_ != nullptr ? CheckAndExecute(arguments, report)
-                                                           : Execute(arguments, report));
+    TESSERA_ASSIGN_OR_RETURN(Queued run, Execute(arguments, report));
     if (report.op_index >= 0) {
       fault = {1, fallible_ops_[report.op_index], report.value, report.bound, nullptr};
     }
@@ -92,11 +93,21 @@ class PluginProgram final : public CompiledProgram {
     return stream_.arrays().Read(view.data, view.bytes(), view.dtype);
   }
 
-  // If the program can report a fault, this waits for it to finish.
+  bool MayReportFault(absl::Span<const Array> arguments) const {
+    const auto is_met = [&](const hlo::IndexLimit& limit) {
+      const std::optional<int64_t>& largest = arguments[limit.argument].largest_index;
+      return largest && *largest < limit.bound;
+    };
+    return !safe_limits_ || !std::ranges::all_of(*safe_limits_, is_met);
+  }
+
+  // If the run may report a fault, this waits for the report.
   absl::StatusOr<Queued> Execute(absl::Span<const Array> arguments, Report& report) const {
+    const bool needs_report = MayReportFault(arguments);
+    if (needs_report && check_ != nullptr) return CheckAndExecute(arguments, report);
     TESSERA_ASSIGN_OR_RETURN(Queued run,
                              client_.Execute(device_, executable_, arguments, result_count_));
-    if (!fallible_ops_.empty()) TESSERA_RETURN_IF_ERROR(client_.Download(ReportOf(run), &report));
+    if (needs_report) TESSERA_RETURN_IF_ERROR(client_.Download(ReportOf(run), &report));
     return run;
   }
 
@@ -122,6 +133,7 @@ class PluginProgram final : public CompiledProgram {
   const std::vector<size_t> check_arguments_;
   const size_t result_count_;
   const std::vector<const OpDef*> fallible_ops_;
+  const std::optional<std::vector<hlo::IndexLimit>> safe_limits_;
 };
 
 // No two back ends share an ArrayTable, so each gets a MemorySpace of its own.

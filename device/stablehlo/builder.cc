@@ -56,6 +56,17 @@ bool IsCostly(std::string_view instruction) {
          instruction == "stablehlo.while";
 }
 
+// Whether each element of the result equals some element of the only operand.
+bool OnlyCopiesElements(const Instruction& instruction) {
+  const std::string_view name = instruction.name;
+  if (name == "stablehlo.convert") {
+    return instruction.operands[0].type == DType::kInt32 &&
+           instruction.results[0].type == DType::kInt64;
+  }
+  return name == "stablehlo.reshape" || name == "stablehlo.broadcast_in_dim" ||
+         name == "stablehlo.transpose" || name == "stablehlo.slice";
+}
+
 bool IsFloating(const Value& value) { return value.type.is_floating(); }
 
 }  // namespace
@@ -88,7 +99,9 @@ Value Builder::NewValue(const TensorType& type) {
 }
 
 Value Builder::AddArgument(const TensorType& type) {
-  return arguments_.emplace_back(NewValue(type));
+  Value argument = NewValue(type);
+  argument.source.argument = arguments_.size();
+  return arguments_.emplace_back(std::move(argument));
 }
 
 Value Builder::AddConstant(const TensorType& type, const void* elements) {
@@ -104,6 +117,7 @@ Value Builder::AddConstant(const TensorType& type, const void* elements) {
 Values Builder::AddAll(const Instruction& instruction) {
   Values results;
   for (const TensorType& type : instruction.results) results.push_back(NewValue(type));
+  if (OnlyCopiesElements(instruction)) results[0].source = instruction.operands[0].source;
   std::string text;
   if (!results.empty()) absl::StrAppend(&text, NamesOf(results), " = ");
   absl::StrAppend(&text, "\"", instruction.name, "\"(", NamesOf(instruction.operands), ")");

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "tessera/device/stablehlo/index_source.h"
 #include "tessera/internal/dtype_sets.h"
 #include "tessera/runtime/attrs.h"
 
@@ -48,6 +49,7 @@ class Builder;
 struct Value : TensorType {
   Builder* builder = nullptr;
   std::string name{};
+  IndexSource source{};
 };
 
 using Values = std::vector<Value>;

@@ -29,7 +29,9 @@ Value ProgramBuilder::AddArgument(const TensorView& view) {
 
 Value ProgramBuilder::AddConstant(const TensorView& view) {
   if (view.size() == 0) return Zeros(builder_, TypeOf(view));
-  return builder_.AddConstant(TypeOf(view), view.data);
+  Value constant = builder_.AddConstant(TypeOf(view), view.data);
+  constant.source.largest = LargestIndex(view.dtype, view.data, view.size());
+  return constant;
 }
 
 Values ProgramBuilder::AddCall(const OpDef& op, const Params& params, Values inputs,
@@ -55,26 +57,41 @@ Program ProgramBuilder::Finish(const Values& results) {
   std::optional<Excerpt> check;
   if (first_fault_ && !flat.empty()) check = builder_.CheapExcerpt(*first_fault_);
   if (first_fault_ && !check) flat.push_back(*first_fault_);
-  return {builder_.Finish(flat), flat.size(), fallible_ops_, std::move(check)};
+  return {builder_.Finish(flat), flat.size(), fallible_ops_, std::move(check), safe_limits_};
+}
+
+void ProgramBuilder::AddFault(const OpDef& op, const Value& is_bad, const Value& value,
+                              const Term& bound) {
+  const int64_t count = is_bad.size();
+  const Value positions = Iota(builder_, {DType::kInt64, {count}}, 0);
+  const Value first = Reduce(Select(Flatten(is_bad), positions, count), count, {0}, Smaller);
+  const Value bounds = ToValue(builder_, DType::kInt64, bound);
+  const Value number = ScalarLike(first, fallible_ops_.size());
+  const Value fault =
+      Concat({Select(first < count, number, -1), ElementAt(BroadcastTo(value, is_bad.dims), first),
+              ElementAt(BroadcastTo(bounds, is_bad.dims), first)},
+             0);
+  fallible_ops_.push_back(&op);
+  std::optional<Value>& earlier = first_fault_;
+  earlier = earlier ? Select(SliceAxis(*earlier, 0, 0, 1) >= 0, *earlier, fault) : fault;
 }
 
 TensorType LoweringContext::output(size_t i) const { return TypeOf(*outputs[i]); }
 
 void LoweringContext::ReportFault(const Value& is_bad, const Value& value,
                                   const Term& bound) const {
-  const int64_t count = is_bad.size();
-  if (count == 0) return;
-  const Value positions = Iota(builder(), {DType::kInt64, {count}}, 0);
-  const Value first = Reduce(Select(Flatten(is_bad), positions, count), count, {0}, Smaller);
-  const Value bounds = ToValue(builder(), DType::kInt64, bound);
-  const Value number = ScalarLike(first, program.fallible_ops_.size());
-  const Value fault =
-      Concat({Select(first < count, number, -1), ElementAt(BroadcastTo(value, is_bad.dims), first),
-              ElementAt(BroadcastTo(bounds, is_bad.dims), first)},
-             0);
-  program.fallible_ops_.push_back(&op);
-  std::optional<Value>& earlier = program.first_fault_;
-  earlier = earlier ? Select(SliceAxis(*earlier, 0, 0, 1) >= 0, *earlier, fault) : fault;
+  if (is_bad.size() == 0) return;
+  program.AddFault(op, is_bad, value, bound);
+  program.safe_limits_.reset();
+}
+
+void LoweringContext::ReportBadIndex(const Value& is_bad, const Value& indices,
+                                     int64_t bound) const {
+  const IndexSource& source = indices.source;
+  if (is_bad.size() == 0 || (source.largest && *source.largest < bound)) return;
+  if (!source.argument) return ReportFault(is_bad, indices, bound);
+  program.AddFault(op, is_bad, indices, bound);
+  if (program.safe_limits_) program.safe_limits_->push_back({*source.argument, bound});
 }
 
 }  // namespace tessera::internal::hlo

@@ -23,6 +23,9 @@ struct Program {
   // If present, this function gives the report, and the caller can read that while `text` still
   // runs. Otherwise the report is the last result of `text`, and `result_count` includes it.
   std::optional<Excerpt> check;
+  // If present, a run that meets all of these has no fault to report. See Note [Indices from the
+  // host].
+  std::optional<std::vector<IndexLimit>> safe_limits;
 };
 
 class ProgramBuilder {
@@ -39,9 +42,12 @@ class ProgramBuilder {
  private:
   friend class LoweringContext;
 
+  void AddFault(const OpDef& op, const Value& is_bad, const Value& value, const Term& bound);
+
   Builder builder_;
   std::vector<const OpDef*> fallible_ops_;
   std::optional<Value> first_fault_;
+  std::optional<std::vector<IndexLimit>> safe_limits_{std::in_place};
 };
 
 // What an op's lowering sees. The lowering's results are then converted to the dtypes of the
@@ -55,6 +61,8 @@ class LoweringContext {
   // Fails the run if any element of `is_bad` is true. The elements of `value` and `bound` at the
   // first such position replace $0 and $1 in the op's fault_message.
   void ReportFault(const Value& is_bad, const Value& value, const Term& bound = 0) const;
+  // As ReportFault, where `is_bad` is false for every one of `indices` that is in [0, bound).
+  void ReportBadIndex(const Value& is_bad, const Value& indices, int64_t bound) const;
 
   ProgramBuilder& program;
   const OpDef& op;

@@ -27,7 +27,7 @@ Value LowerGather(const LoweringContext& context, int axis) {
   const Value& table = context.input(0);
   const Value numbers = FlatInt64Indices(context.input(1));
   const int64_t rows = table.dims[axis];
-  context.ReportFault((numbers < 0) | (numbers >= rows), numbers, rows);
+  context.ReportBadIndex((numbers < 0) | (numbers >= rows), numbers, rows);
   return GatherRows(Reshape(table, AroundAxis(Shape(table.dims), axis)), numbers);
 }
 
@@ -54,8 +54,15 @@ Value LowerOffsets(const LoweringContext& context, const OffsetRule& rule) {
   const Value strides = context.builder().AddConstant(bounds, rule.strides.data());
   const Value given = Reshape(FlatInt64Indices(context.input(0)), {count, depth});
   const Value indices = rule.counts_from_end ? Select(given < 0, given + bounds, given) : given;
-  context.ReportFault((indices < 0) | (indices >= bounds), given, bounds);
-  return Sum(indices * strides, {1});
+  const Value is_bad = (indices < 0) | (indices >= bounds);
+  Value offsets = Sum(indices * strides, {1});
+  if (depth > 1) {
+    context.ReportFault(is_bad, given, bounds);
+    return offsets;
+  }
+  context.ReportBadIndex(is_bad, given, rule.bounds[0]);
+  if (rule.strides[0] == 1) offsets.source = given.source;
+  return offsets;
 }
 
 Value LowerUpdateSlice(const LoweringContext& context) {

@@ -59,7 +59,7 @@ Values LowerCrossEntropy(const LoweringContext& context, bool ignores_label) {
   const Ints& dims = context.input(0).dims;
   const Value labels = Reshape(Convert(context.input(1), DType::kInt64), {dims[0], 1});
   const Value is_ignored = Equal(labels, kIgnoredLabel) & ignores_label;
-  context.ReportFault(((labels < 0) | (labels >= dims[1])) & !is_ignored, labels, dims[1]);
+  context.ReportBadIndex(((labels < 0) | (labels >= dims[1])) & !is_ignored, labels, dims[1]);
 
   const ShiftedRows rows(context.input(0));
   const Value rest = rows.Rest();

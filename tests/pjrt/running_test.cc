@@ -70,6 +70,45 @@ TEST_F(OnPlugin, IndicesAreCheckedAheadOfProducts) {
   EXPECT_EQ(Values(total.Read()), Doubles({52, 56}));
 }
 
+TEST_F(OnPlugin, IndicesFromTheHostNeedNoDownload) {
+  const Tensor table = Range(0, 40, 2, DType::kFloat32);
+  const Tensor last = Constant({19});
+  Function pick([&](const Tensor& rows) {
+    return Gather(table, Reshape(Slice(rows, {1}, {2}), {2, 1})) + Gather(table, last);
+  });
+  const Tensor from_cpu = Constant({1, 2, 3}).To("CPU:0").To("TPU:3");
+  EXPECT_EQ(Values(pick(from_cpu)), Doubles({42, 44}));
+  const int64_t downloads = WatchedCount("downloads");
+  EXPECT_OK(pick(from_cpu).Wait());
+  EXPECT_OK(pick(Constant({0, 0, 19})).Wait());
+  EXPECT_OK(Gather(table, Constant({int64_t{19}})).Wait());
+  EXPECT_EQ(WatchedCount("downloads"), downloads);
+
+  // An element that is out of range is no error if the Function does not use it.
+  EXPECT_EQ(Values(pick(Constant({20, 0, 1}))), Doubles({38, 40}));
+  EXPECT_FAILS(pick(Constant({0, 0, 20})), kInvalidArgument, "index 20");
+  EXPECT_FAILS(pick(Constant({0, -1, 0})), kInvalidArgument, "index -1");
+  EXPECT_FAILS(pick(from_cpu * 7), kInvalidArgument, "index 21");
+}
+
+TEST_F(OnPlugin, IndicesFromTheHostAreCheckedOnceTheyChange) {
+  const Tensor table = Range(0, 20, 1, DType::kFloat32);
+  const Tensor beyond = Constant({20});
+  Function shifted([&](const Tensor& rows) { return Gather(table, rows + 1); });
+  Function narrowed([&](const Tensor& rows) {
+    return Gather(Fill({300}, 1), Cast(Cast(rows, DType::kInt8), DType::kInt32));
+  });
+  Function captured(
+      [&](const Tensor& rows) { return Gather(table, rows) + Gather(table, beyond); });
+  EXPECT_FAILS(shifted(Constant({19})), kInvalidArgument, "index 20");
+  EXPECT_FAILS(narrowed(Constant({255})), kInvalidArgument, "index -1");
+  EXPECT_FAILS(captured(Constant({0})), kInvalidArgument, "index 20");
+
+  Variable rows(Constant({19}));
+  EXPECT_OK(rows.AssignAdd(Constant({1})));
+  EXPECT_FAILS(Gather(table, rows.Read()), kInvalidArgument, "index 20");
+}
+
 TEST_F(OnPlugin, IndicesThatComeFromProductsAreCheckedToo) {
   const Tensor table = Constant({10.F, 20.F});
   Function pick([&](const Tensor& x) { return Gather(table, Cast(MatMul(x, x), DType::kInt32)); });

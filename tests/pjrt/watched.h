@@ -13,7 +13,7 @@ template <typename Function>
 Function* WatchedFunction(const char* name) {
   return reinterpret_cast<Function*>(dlsym(dlopen(kWatchedPath, RTLD_NOW), name));
 }
-// Of "compiles", "executions", "uploads", or the "executables" that are alive.
+// Of "compiles", "executions", "uploads", "downloads", or the "executables" that are alive.
 inline int64_t WatchedCount(const char* what) {
   return WatchedFunction<int64_t(const char*)>("WatchedCount")(what);
 }

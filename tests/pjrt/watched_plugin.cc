@@ -120,6 +120,11 @@ PJRT_Error* Upload(PJRT_Client_BufferFromHostBuffer_Args* args) {
   return error;
 }
 
+PJRT_Error* Download(PJRT_Buffer_ToHostBuffer_Args* args) {
+  Count("downloads");
+  return real->PJRT_Buffer_ToHostBuffer(args);
+}
+
 PJRT_Error* Copy(PJRT_Buffer_CopyToDevice_Args* args) {
   PJRT_Error* error = real->PJRT_Buffer_CopyToDevice(args);
   if (error == nullptr) Remember(args->dst_buffer, args->dst_device);
@@ -158,6 +163,7 @@ extern "C" const PJRT_Api* GetPjrtApi() {
   api.PJRT_LoadedExecutable_Execute = Execute;
   api.PJRT_Client_BufferFromHostBuffer = Upload;
   api.PJRT_Buffer_CopyToDevice = Copy;
+  api.PJRT_Buffer_ToHostBuffer = Download;
   api.PJRT_Buffer_Destroy = DestroyBuffer;
   api.PJRT_Device_MemoryStats = MemoryStats;
   if (Flaw() == "old") api.pjrt_api_version.minor_version = 23;
