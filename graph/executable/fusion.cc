@@ -21,17 +21,16 @@ namespace {
 
 using Pass = std::pair<const char*, std::function<Graph(Graph)>>;
 
+void PrintAfter(const char* step, const Graph& graph) {
+  std::fprintf(stderr, "After %s:\n%s\n", step, graph.ToString().c_str());
+}
+
 Graph RunPasses(Graph graph, std::initializer_list<Pass> passes) {
   const PassesSetting setting = ReadPassesSetting().value_or(PassesSetting::kOn);
   if (setting == PassesSetting::kOff) return graph;
-  const auto print = [&](const char* name) {
-    if (setting != PassesSetting::kPrint) return;
-    std::fprintf(stderr, "After %s:\n%s\n", name, graph.ToString().c_str());
-  };
-  print("tracing");
   for (const auto& [name, pass] : passes) {
     graph = pass(std::move(graph));
-    print(name);
+    if (setting == PassesSetting::kPrint) PrintAfter(name, graph);
   }
   return graph;
 }
@@ -82,15 +81,14 @@ Graph FuseForCard(Graph graph, DerivedConstants& derived, CardTarget target) {
 }
 
 absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derived) {
-  TESSERA_RETURN_IF_ERROR(ReadPassesSetting().status());
+  TESSERA_ASSIGN_OR_RETURN(const PassesSetting setting, ReadPassesSetting());
+  if (setting == PassesSetting::kPrint) PrintAfter("tracing", graph);
   const bool is_synchronous = device.properties().synchronous;
   if (is_synchronous) {
     graph = FuseForCpu(std::move(graph), derived);
   } else if (const std::optional<CardTarget> target = TargetOf(device)) {
     graph = FuseForCard(std::move(graph), derived, *target);
     TESSERA_RETURN_IF_ERROR(LoadGeneratedKernels(graph, device, *target));
-  } else {
-    graph = RunPasses(std::move(graph), {});
   }
   TESSERA_RETURN_IF_ERROR(derived.status());
   return is_synchronous ? graph : CopyOverwrittenStates(std::move(graph));
