@@ -30,6 +30,14 @@ FaultRecord* ResidentGraph::RecordIn(char* arena) const {
   return guarded_ ? reinterpret_cast<FaultRecord*>(arena + plan_.arena_bytes) : nullptr;
 }
 
+absl::Status ResidentGraph::BindIfChanged(const RunMemory& memory) {
+  if (bound_ == memory) return absl::OkStatus();
+  bound_.reset();
+  TESSERA_RETURN_IF_ERROR(Bind(memory));
+  bound_ = memory;
+  return absl::OkStatus();
+}
+
 absl::Status ResidentGraph::Bind(const RunMemory& memory) {
   std::vector<KernelCall>& calls = kernels_.calls();
   if (calls.size() > plan_.steps.size()) calls.pop_back();
@@ -78,7 +86,7 @@ bool ResidentGraph::IsWorthCapturing() const {
 absl::Status ResidentGraph::Launch(const RunMemory& memory) {
   // While a profiler is attached, launch the kernels one by one so that it sees each.
   if (!can_capture_ || device_.instruments().any()) {
-    TESSERA_RETURN_IF_ERROR(Bind(memory));
+    TESSERA_RETURN_IF_ERROR(BindIfChanged(memory));
     return kernels_.Launch(device_);
   }
   const bool is_repeat = FindVariant(memory);
@@ -92,7 +100,7 @@ absl::Status ResidentGraph::Launch(const RunMemory& memory) {
     captured = nullptr;
     --captures_;
   }
-  TESSERA_RETURN_IF_ERROR(Bind(memory));
+  TESSERA_RETURN_IF_ERROR(BindIfChanged(memory));
   if (is_repeat && IsWorthCapturing()) {
     ++captures_;
     // Capturing can fail, because an app's kernel may do something that cannot be captured. The

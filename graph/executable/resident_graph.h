@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "tessera/graph/executable/kernel_list.h"
@@ -38,6 +39,7 @@ class ResidentGraph {
     std::unique_ptr<CapturedGraph> captured{};
   };
 
+  absl::Status BindIfChanged(const RunMemory& memory);
   absl::Status Bind(const RunMemory& memory);
   // Moves the variant for these addresses to the front, and returns whether it has been seen
   // before.
@@ -49,6 +51,7 @@ class ResidentGraph {
   const bool guarded_;
   const MemoryPlan plan_;
   KernelList kernels_;
+  std::optional<RunMemory> bound_;  // What `kernels_` point at.
   std::shared_ptr<const Params> write_back_;
   std::deque<Variant> variants_;  // The most recently used first.
   bool can_capture_;
