@@ -124,10 +124,7 @@ std::shared_ptr<Failure> Trace::RunLocked(absl::Span<const Tensor> arguments,
   // A tape must see each op, so the compiled forms are not used while one is recording.
   if (executable_ != nullptr && this_thread.recorder == nullptr) {
     const absl::StatusOr<bool> ran = executable_->Run(arguments, states, outputs);
-    if (!ran.ok()) {
-      Device* device = SoleDeviceOf(*graph_);
-      return NewFailure(device, At("Function on " + device->title(), ran.status()));
-    }
+    if (!ran.ok()) return NewRunFailure(*SoleDeviceOf(*graph_), ran.status());
     if (*ran) return nullptr;
   }
   // A segment runs as one op, so all of its ops would wait for a pending tensor, even those that do

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "absl/functional/any_invocable.h"
+#include "tessera/base/spin_wait.h"
 #include "tessera/base/status.h"
 #include "tessera/graph/interpreter.h"
 #include "tessera/ops/bulk_copy/ops.h"
@@ -70,88 +72,67 @@ std::shared_ptr<Failure> CheckOrQueueRollback(absl::Span<const Replacement> repl
   return status.ok() ? nullptr : NewFailure(DeviceOf(*replacements[0].new_value), status);
 }
 
-// Gives `states` their new values, or returns a failure and leaves them as they were. No input may
+// Gives `states` their new values, or returns a failure and leaves them as they were. No value may
 // be pending.
+std::shared_ptr<Failure> ReplaceStates(std::vector<Tensor> new_values,
+                                       absl::Span<Tensor* const> states,
+                                       LateErrorWatch& late_errors) {
+  std::vector<Replacement> replacements;
+  replacements.reserve(states.size());
+  for (size_t i = 0; i < states.size(); ++i) replacements.push_back({states[i], &new_values[i]});
+  if (auto failure = CheckOrQueueRollback(replacements, late_errors)) return failure;
+  for (size_t i = 0; i < states.size(); ++i) *states[i] = std::move(new_values[i]);
+  return nullptr;
+}
+
+// As ReplaceStates, but a graph computes the new values from `inputs`.
 std::shared_ptr<Failure> RunUpdateGraph(const UpdateGraph& updates, std::vector<Tensor> inputs,
                                         absl::Span<Tensor* const> states,
                                         LateErrorWatch& late_errors) {
   if (std::shared_ptr<Failure> failure = FirstFailure(Pointers(inputs))) return failure;
   // This may run on the thread of a collective's peer, whose tape or device scope must not apply.
   const ScopedThreadState isolated;
-  Device* device = DeviceOf(*states[0]);
-  late_errors.AddDevice(device);
+  Device& device = *DeviceOf(*states[0]);
+  late_errors.AddDevice(&device);
   late_errors.AwaitUnlessOnOneDevice();
   if (std::shared_ptr<Failure> failure = late_errors.faults().KnownFailure()) return failure;
   // An executable leaves its states unchanged if one of its inputs fails late.
   ShareLateErrors(late_errors.faults(), inputs);
   std::vector<Tensor> no_outputs;
   const absl::StatusOr<bool> ran = updates.executable->Run(inputs, states, no_outputs);
-  if (!ran.ok()) return NewFailure(device, At("Function on " + device->title(), ran.status()));
+  if (!ran.ok()) return NewRunFailure(device, ran.status());
   if (*ran) return nullptr;
 
   Interpretation run = Interpret(*updates.graph, inputs, states);
   if (run.failure != nullptr) return run.failure;
-  std::vector<Replacement> replacements;
-  replacements.reserve(states.size());
-  for (size_t i = 0; i < states.size(); ++i)
-    replacements.push_back({states[i], &run.new_states[i]});
-  if (auto failure = CheckOrQueueRollback(replacements, run.late_errors)) return failure;
-  for (size_t i = 0; i < states.size(); ++i) *states[i] = std::move(run.new_states[i]);
-  return nullptr;
+  return ReplaceStates(std::move(run.new_states), states, run.late_errors);
 }
 
 // Updates that wait for pending values. This class refers to no variable, so it finishes without
 // taking any variable's mutex.
 class PendingUpdates {
  public:
-  explicit PendingUpdates(LateErrorWatch late_errors) : late_errors_(std::move(late_errors)) {}
+  // Has the contract of ReplaceStates.
+  using Apply = absl::AnyInvocable<std::shared_ptr<Failure>(
+      std::vector<Tensor> operands, absl::Span<Tensor* const> states, LateErrorWatch& late_errors)>;
 
-  void Add(Update update) {
-    VariableState& variable = *update.variable;
-    if (variable.dropped == nullptr) variable.dropped = std::make_shared<DroppedUpdate>();
-    const Tensor outcome = NewTensor(variable.device.get(), variable.dtype, variable.shape);
-    MarkPending(outcome);
-    entries_.push_back({std::exchange(variable.value, outcome), std::move(update.value), outcome,
-                        variable.dropped});
-  }
-
-  // No other update may be added, before or after these.
-  void Add(ComputedUpdates computed) {
-    entries_.reserve(computed.variables.size());
-    for (VariableState* variable : computed.variables) Add(Update{variable});
-    graph_ = std::move(computed.graph);
-    graph_inputs_ = std::move(computed.inputs);
-  }
-
-  // Makes the updates and the pending ones of `results` succeed or fail together.
-  void Join(absl::Span<Tensor> results) {
+  // Gives each variable a pending value at once, and calls `apply` when no operand, old value or
+  // result is pending. The updates and the pending ones of `results` succeed or fail together.
+  static void Start(absl::Span<VariableState* const> variables, std::vector<Tensor> operands,
+                    Apply apply, absl::Span<Tensor> results, const LateErrorWatch& late_errors) {
+    PendingUpdates updates(std::move(operands), std::move(apply), late_errors);
+    updates.entries_.reserve(variables.size());
+    for (VariableState* variable : variables) updates.TakeValueOf(*variable);
     for (Tensor& result : results) {
-      if (!IsPending(result)) continue;
-      const Tensor outcome = NewTensor(DeviceOf(result), DType::kBool, {0});
-      MarkPending(outcome);
-      results_.push_back({result, outcome});
-      result = After(result, outcome);
+      if (IsPending(result)) updates.Join(result);
     }
-  }
-
-  static void FinishWhenResolved(PendingUpdates updates) {
-    std::vector<Tensor> awaited;
-    const auto await = [&](const Tensor& tensor) {
-      if (!tensor.is_null() && IsPending(tensor)) awaited.push_back(tensor);
-    };
-    std::ranges::for_each(updates.graph_inputs_, await);
-    for (const JoinedResult& result : updates.results_) await(result.value);
-    for (const Entry& entry : updates.entries_) {
-      await(entry.value);
-      await(entry.new_value);
-    }
+    const std::vector<Tensor> awaited = updates.PendingTensors();
     WhenResolved(awaited, [updates = std::move(updates)]() mutable { updates.Finish(); });
   }
 
  private:
   struct Entry {
-    Tensor value;      // The old one, until the update has succeeded.
-    Tensor new_value;  // Null if `graph_` computes it.
+    Tensor value;  // The old one, until the update has succeeded.
     Tensor outcome;
     std::shared_ptr<DroppedUpdate> dropped;
   };
@@ -161,41 +142,57 @@ class PendingUpdates {
     Tensor outcome;  // The result that the caller holds fails if this tensor does.
   };
 
-  std::shared_ptr<Failure> WatchResults() {
+  PendingUpdates(std::vector<Tensor> operands, Apply apply, LateErrorWatch late_errors)
+      : operands_(std::move(operands)),
+        apply_(std::move(apply)),
+        late_errors_(std::move(late_errors)) {}
+
+  void TakeValueOf(VariableState& variable) {
+    if (variable.dropped == nullptr) variable.dropped = std::make_shared<DroppedUpdate>();
+    const Tensor outcome = NewTensor(variable.device.get(), variable.dtype, variable.shape);
+    MarkPending(outcome);
+    entries_.push_back({std::exchange(variable.value, outcome), outcome, variable.dropped});
+  }
+
+  void Join(Tensor& result) {
+    const Tensor outcome = NewTensor(DeviceOf(result), DType::kBool, {0});
+    MarkPending(outcome);
+    results_.push_back({result, outcome});
+    result = After(result, outcome);
+  }
+
+  std::vector<Tensor> PendingTensors() const {
+    std::vector<Tensor> pending;
+    const auto add_if_pending = [&](const Tensor& tensor) {
+      if (IsPending(tensor)) pending.push_back(tensor);
+    };
+    std::ranges::for_each(operands_, add_if_pending);
+    std::ranges::for_each(results_, add_if_pending, &JoinedResult::value);
+    std::ranges::for_each(entries_, add_if_pending, &Entry::value);
+    return pending;
+  }
+
+  std::shared_ptr<Failure> ApplyUnlessAResultFailed() {
+    std::vector<Tensor> operands = std::move(operands_);
     for (const JoinedResult& result : results_) {
       if (IsFailed(result.value)) return FailureOf(result.value);
       late_errors_.Add(result.value);
     }
-    return nullptr;
-  }
-
-  std::shared_ptr<Failure> TakeNewValues() {
-    std::vector<Replacement> replacements;
-    replacements.reserve(entries_.size());
-    for (Entry& entry : entries_) replacements.push_back({&entry.value, &entry.new_value});
-    if (auto failure = CheckOrQueueRollback(replacements, late_errors_)) return failure;
-    for (Entry& entry : entries_) entry.value = std::move(entry.new_value);
-    return nullptr;
-  }
-
-  std::shared_ptr<Failure> ComputeNewValues() {
     std::vector<Tensor*> states;
     states.reserve(entries_.size());
     for (Entry& entry : entries_) states.push_back(&entry.value);
-    return RunUpdateGraph(*graph_, std::move(graph_inputs_), states, late_errors_);
+    return apply_(std::move(operands), states, late_errors_);
   }
 
   void Finish() {
-    std::shared_ptr<Failure> failure = WatchResults();
-    if (failure == nullptr) failure = graph_ != nullptr ? ComputeNewValues() : TakeNewValues();
+    const std::shared_ptr<Failure> failure = ApplyUnlessAResultFailed();
     for (Entry& entry : entries_) {
       if (failure != nullptr) entry.dropped->Set(failure);
       if (IsIssued(entry.value)) ShareStorage(entry.outcome, entry.value);
       const std::shared_ptr<Failure> cause = FirstFailure({&entry.value});
-      // Release the values first: a thread that waits for the outcome may check the slice's memory
+      // Release the value first: a thread that waits for the outcome may check the slice's memory
       // use as soon as it wakes.
       entry.value = {};
-      entry.new_value = {};
       Resolve(entry.outcome, cause);
     }
     for (JoinedResult& result : results_) {
@@ -205,8 +202,8 @@ class PendingUpdates {
     }
   }
 
-  std::shared_ptr<const UpdateGraph> graph_;
-  std::vector<Tensor> graph_inputs_;
+  std::vector<Tensor> operands_;
+  Apply apply_;
   std::vector<Entry> entries_;
   std::vector<JoinedResult> results_;
   LateErrorWatch late_errors_;
@@ -215,11 +212,20 @@ class PendingUpdates {
 // Returns the failure, if one is known by now.
 std::shared_ptr<Failure> RunOrDefer(ComputedUpdates computed, LateErrorWatch& late_errors,
                                     absl::Span<Tensor> results) {
-  if (std::ranges::any_of(computed.inputs, IsPending) || std::ranges::any_of(results, IsPending)) {
-    PendingUpdates pending(late_errors);
-    pending.Add(std::move(computed));
-    pending.Join(results);
-    PendingUpdates::FinishWhenResolved(std::move(pending));
+  const auto is_ready = [&] {
+    return std::ranges::none_of(computed.inputs, IsPending) &&
+           std::ranges::none_of(results, IsPending);
+  };
+  // The thread that completes a collective runs the pending updates of all members, one after
+  // another. A short wait lets each member's thread run its own.
+  if (!SpinUntil(this_thread.wait_for_peers, is_ready)) {
+    auto run_graph = [graph = std::move(computed.graph)](std::vector<Tensor> inputs,
+                                                         absl::Span<Tensor* const> states,
+                                                         LateErrorWatch& watch) {
+      return RunUpdateGraph(*graph, std::move(inputs), states, watch);
+    };
+    PendingUpdates::Start(computed.variables, std::move(computed.inputs), std::move(run_graph),
+                          results, late_errors);
     return nullptr;
   }
   std::vector<Tensor*> states;
@@ -246,14 +252,16 @@ std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch
   }
   const bool may_roll_back = !late_errors.faults().empty();
   absl::InlinedVector<Update*, 8> now;
-  std::vector<Update*> later;
+  std::vector<VariableState*> waiting_variables;
+  std::vector<Tensor> awaited_values;
   absl::InlinedVector<Replacement, 8> replacements;
   for (Update& update : updates) {
     const bool waits =
         IsPending(update.value) || (may_roll_back && IsPending(update.variable->value));
     // A value that has already failed is handled now, so that it fails the other updates.
     if (waits && !IsFailed(update.value)) {
-      later.push_back(&update);
+      waiting_variables.push_back(update.variable);
+      awaited_values.push_back(std::move(update.value));
     } else {
       now.push_back(&update);
       replacements.push_back({&update.variable->value, &update.value});
@@ -265,12 +273,10 @@ std::shared_ptr<Failure> ApplyUpdates(absl::Span<Update> updates, LateErrorWatch
     if (auto failure = RunOrDefer(std::move(computed), late_errors, results)) return failure;
   }
   for (Update* update : now) update->variable->value = std::move(update->value);
-  if (later.empty()) return nullptr;
-
-  PendingUpdates pending(late_errors);
-  for (Update* update : later) pending.Add(std::move(*update));
-  pending.Join(results);
-  PendingUpdates::FinishWhenResolved(std::move(pending));
+  if (!waiting_variables.empty()) {
+    PendingUpdates::Start(waiting_variables, std::move(awaited_values), ReplaceStates, results,
+                          late_errors);
+  }
   return nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "tessera/graph/executable/executable.h"
 
+#include "tessera/base/status.h"
 #include "tessera/graph/executable/executables.h"
 #include "tessera/graph/passes/passes.h"
 
@@ -16,6 +17,10 @@ Device* SoleDeviceOf(const Graph& graph) {
     if (graph.values[id].device.get() != device) return nullptr;
   }
   return device;
+}
+
+std::shared_ptr<Failure> NewRunFailure(Device& device, const absl::Status& error) {
+  return NewFailure(&device, At("Function on " + device.title(), error));
 }
 
 Graph Optimize(Graph graph) { return HoistFallibleNodes(RemoveDeadNodes(std::move(graph))); }

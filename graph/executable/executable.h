@@ -26,6 +26,9 @@ class Executable {
                                    std::vector<Tensor>& outputs) = 0;
 };
 
+// The failure that a Function reports if Executable::Run returns an error.
+std::shared_ptr<Failure> NewRunFailure(Device& device, const absl::Status& error);
+
 // Runs the passes that every form of a graph needs, the interpreted one too.
 Graph Optimize(Graph graph);
 

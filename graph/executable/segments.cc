@@ -45,7 +45,7 @@ std::shared_ptr<Failure> RunSegment(const Segment& segment, Device& device,
   // This may run on the thread of a collective's peer, whose tape or device scope must not apply.
   const ScopedThreadState isolated;
   const absl::StatusOr<bool> ran = segment.executable->Run(inputs, {}, results);
-  if (!ran.ok()) return NewFailure(&device, At("Function on " + device.title(), ran.status()));
+  if (!ran.ok()) return NewRunFailure(device, ran.status());
   if (*ran) return nullptr;
   Interpretation run = Interpret(*segment.graph, inputs, {});
   results = std::move(run.outputs);

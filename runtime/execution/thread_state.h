@@ -1,6 +1,7 @@
 // Per-thread state: the device scopes, and the tapes and tracer that record the thread's ops.
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -43,6 +44,9 @@ struct ThreadState {
   Recorder* tracer = nullptr;
   // Set when a symbolic tensor is read, since what is traced after that cannot be trusted.
   bool read_while_tracing = false;
+  // How long a Function spins for its collectives before it leaves its updates pending. It is 0
+  // unless the peers are known to have threads of their own.
+  std::chrono::microseconds wait_for_peers{0};
 };
 
 extern constinit thread_local ThreadState this_thread;

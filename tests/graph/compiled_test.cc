@@ -1,7 +1,11 @@
 // Functions as each kind of device compiles them.
 
+#include <thread>
+
 #include "absl/strings/str_split.h"
 #include "tessera/base/text_file.h"
+#include "tessera/runtime/execution/thread_state.h"
+#include "tessera/runtime/tensor/tensor_state.h"
 #include "tessera/tests/graph/fusion_cases.h"
 #include "tessera/tests/support/device_test.h"
 #include "tessera/tests/support/process.h"
@@ -190,6 +194,28 @@ TEST_P(UpdatesAfterCollectives, LeaveSnapshotsAsTheyWere) {
   EXPECT_EQ(Extremes(before), (Doubles{1, 1}));
   EXPECT_EQ(Extremes(pending), (Doubles{8, 8}));
   EXPECT_EQ(Extremes(weights_[0].Read()), (Doubles{22, 22}));
+}
+
+TEST_P(UpdatesAfterCollectives, AreNotDeferredByThreadsThatWaitForTheirPeers) {
+  const auto run = [&](int member) {
+    const ScopedThreadState waits({.wait_for_peers = std::chrono::minutes(1)});
+    for (int step = 0; step < 3; ++step) {
+      std::ignore = Step(member);
+      EXPECT_FALSE(IsPending(weights_[member].Read()));
+    }
+  };
+  std::thread peer(run, 1);
+  run(0);
+  peer.join();
+  for (const Variable& weight : weights_) EXPECT_EQ(Extremes(weight.Read()), (Doubles{50, 50}));
+}
+
+TEST_P(UpdatesAfterCollectives, AreDeferredIfThePeerComesAfterTheWait) {
+  const ScopedThreadState waits({.wait_for_peers = std::chrono::milliseconds(1)});
+  std::ignore = Step(0);
+  EXPECT_TRUE(IsPending(weights_[0].Read()));
+  std::ignore = Step(1);
+  EXPECT_EQ(Extremes(weights_[0].Read()), (Doubles{8, 8}));
 }
 
 TEST_P(UpdatesAfterCollectives, AreDroppedIfTheCollectiveFails) {

@@ -6,8 +6,10 @@
 
 #include "tessera/autodiff/tracer.h"
 #include "tessera/autodiff/variable_state.h"
+#include "tessera/base/spin_wait.h"
 #include "tessera/collective/group_state.h"
 #include "tessera/ops/ops.h"
+#include "tessera/runtime/execution/thread_state.h"
 #include "tessera/runtime/runtime.h"
 #include "tessera/train/model/host_copy.h"
 #include "tessera/train/optimizer/optimizer_state.h"
@@ -80,18 +82,11 @@ absl::Status MoveGeneratorsHome(StrategyState& s) {
   return status;
 }
 
-// Spins for a short time. Replicas on GPUs synchronize three times in a step, and waking a sleeping
-// thread can take as long as the step itself.
-void SpinUntil(const StrategyState& s, absl::FunctionRef<bool()> condition) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-  while (s.spins && !condition() && std::chrono::steady_clock::now() < end) __builtin_ia32_pause();
-}
-
 absl::Status AwaitUpdate(const StrategyState& s, const Parameter& parameter) {
   VariableState& variable = *StateOf(parameter.variable());
-  if (s.spins) {
+  if (s.spin_time.count() > 0) {
     const Tensor latest = variable.Snapshot();
-    SpinUntil(s, [&] { return !IsPending(latest); });
+    SpinUntil(s.spin_time, [&] { return !IsPending(latest); });
   }
   return variable.AwaitUpdates();
 }
@@ -99,15 +94,17 @@ absl::Status AwaitUpdate(const StrategyState& s, const Parameter& parameter) {
 absl::Status RunReplica(const StrategyState& s, const Replica& replica,
                         const std::function<absl::Status(const Replica&)>& step) {
   const ReplicaScope scope(*s.context, replica);
+  const auto outer_wait = std::exchange(this_thread.wait_for_peers, s.spin_time);
   absl::Status status = Guarded([&] { return step(replica); });
+  this_thread.wait_for_peers = outer_wait;
   if (s.group->size() == 1) return status;
   const auto abort_if_failed = [&] {
     if (!status.ok())
       s.group->Abort(absl::StrCat("replica ", replica.rank, " failed: ", status.message()));
   };
   abort_if_failed();
-  // A traced step returns with its update pending. Waiting here reports the update's failure, and
-  // keeps the next step from being deferred.
+  // A traced step may return with its update pending. Waiting here reports the update's failure,
+  // and keeps the next step from being deferred.
   const bool was_ok = status.ok();
   for (const Parameter& parameter : s.trained) status.Update(AwaitUpdate(s, parameter));
   for (const Optimizer& optimizer : s.optimizers) {
@@ -160,14 +157,14 @@ absl::Status RunOnThreads(StrategyState& s, const std::vector<Replica>& replicas
   for (size_t i = 1; i < replicas.size(); ++i) {
     s.threads[i - 1].Post([&s, &run, i, this_run] {
       run(i);
-      SpinUntil(s, [&] { return s.runs > this_run; });
+      SpinUntil(s.spin_time, [&] { return s.runs > this_run; });
     });
   }
   s.runs = this_run;
   run(0);
   // The last replica still holds the mutex when the count reaches 0.
   std::unique_lock lock(mutex, std::defer_lock);
-  SpinUntil(s, [&] { return running == 0 && lock.try_lock(); });
+  SpinUntil(s.spin_time, [&] { return running == 0 && lock.try_lock(); });
   if (!lock.owns_lock()) lock.lock();
   finished.wait(lock, [&] { return running == 0; });
   return cause;
@@ -220,8 +217,10 @@ absl::StatusOr<std::unique_ptr<Strategy>> Strategy::Create(Context& context,
   s.threads.resize(s.layout.devices.size() - 1);
   TESSERA_ASSIGN_OR_RETURN(const internal::DeviceRef root,
                            internal::FindDevice(context, s.layout.devices[0]));
-  s.spins = root->backend().cuda_interop() != nullptr &&
-            2 * s.layout.devices.size() <= std::thread::hardware_concurrency();
+  const bool has_spare_cores = 2 * s.layout.devices.size() <= std::thread::hardware_concurrency();
+  if (root->backend().cuda_interop() != nullptr && has_spare_cores) {
+    s.spin_time = std::chrono::microseconds(200);
+  }
   return strategy;
 }
 

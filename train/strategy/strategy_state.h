@@ -65,8 +65,9 @@ struct StrategyState {
   // The parameters of all optimizers, concatenated in order.
   std::vector<Parameter> trained;
   std::vector<size_t> bucket_begins;
-  // Whether the replicas' threads spin for a moment before they sleep. See SpinUntil.
-  bool spins = false;
+  // How long the replicas' threads spin before they sleep. Replicas on GPUs synchronize three times
+  // in a step, and waking a sleeping thread can take as long as the step itself.
+  std::chrono::microseconds spin_time{0};
   std::atomic<int64_t> runs = 0;
   // One for each replica except the first, which runs on the caller's thread.
   std::deque<TaskQueue> threads;
