@@ -17,6 +17,19 @@ bool DropDoneGuards(Block& block) {
   return block.guards.empty();
 }
 
+// Removes the block with the lowest address from the front part of a list that is not empty. Unlike
+// the most recently freed block, that one does not depend on the order in which threads freed them.
+Block* UnlinkLowest(Block*& head) {
+  constexpr int kMostExamined = 16;
+  Block** lowest = &head;
+  Block** link = &head->next_cached;
+  for (int examined = 1; examined < kMostExamined && *link != nullptr; ++examined) {
+    if ((*link)->address < (*lowest)->address) lowest = link;
+    link = &(*link)->next_cached;
+  }
+  return std::exchange(*lowest, (*lowest)->next_cached);
+}
+
 }  // namespace
 
 Pool::Pool(std::string name, std::shared_ptr<PageSource> pages, size_t page_bytes,
@@ -98,8 +111,7 @@ Pool::Attempt Pool::Find(Request request) {
   }
   Block* block = nullptr;
   if (size <= kLargestCached && cache_[size / kAlignment] != nullptr && IsWithinLimit(size)) {
-    block = cache_[size / kAlignment];
-    cache_[size / kAlignment] = block->next_cached;
+    block = UnlinkLowest(cache_[size / kAlignment]);
     CountCached<-1>(size);
   } else if (IsWithinLimit(size)) {
     block = arena_.Take(size);

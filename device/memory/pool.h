@@ -60,7 +60,8 @@ class Pool {
     return HandOut(block, true, {bytes, owner});
   }
   // Like Allocate, for memory that the caller can do without. A null result is not counted as a
-  // failed allocation.
+  // failed allocation. A loop gets the same addresses in each turn, in whatever order it frees its
+  // blocks, so that a captured graph stays valid for them.
   BufferRef TryAllocate(size_t bytes, std::string_view owner) {
     return AllocateUncached(std::unique_lock(lock_), {bytes, owner}, nullptr);
   }

@@ -91,7 +91,8 @@ absl::StatusOr<Graph> Fuse(Graph graph, Device& device, DerivedConstants& derive
     TESSERA_RETURN_IF_ERROR(LoadGeneratedKernels(graph, device, *target));
   }
   TESSERA_RETURN_IF_ERROR(derived.status());
-  return is_synchronous ? graph : CopyOverwrittenStates(std::move(graph));
+  if (!is_synchronous) graph = CopyOverwrittenStates(std::move(graph));
+  return RemoveUnusedValues(std::move(graph));
 }
 
 }  // namespace tessera::internal

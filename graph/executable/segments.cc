@@ -205,7 +205,7 @@ Graph CompileSegments(Graph graph) {
     }
   }
   graph.nodes = std::move(nodes);
-  return graph;
+  return RemoveUnusedValues(std::move(graph));
 }
 
 }  // namespace tessera::internal

@@ -11,6 +11,10 @@ namespace tessera::internal {
 // because its failure fails the whole run.
 Graph RemoveDeadNodes(Graph graph);
 
+// Drops the values that nothing refers to, and renumbers the others. The other passes leave many
+// behind, and a run takes time for each value of its graph.
+Graph RemoveUnusedValues(Graph graph);
+
 // Moves the nodes that may fail ahead of the first node that updates its input, unless they depend
 // on an update. This matters because a state may be updated in place only after the last node that
 // may fail.

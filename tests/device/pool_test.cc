@@ -1,6 +1,7 @@
 // Checks the pool against a simple model, with streams and pages that the test controls.
 #include "tessera/device/memory/pool.h"
 
+#include <algorithm>
 #include <list>
 #include <map>
 #include <random>
@@ -209,6 +210,22 @@ TEST_P(PoolProperty, AgreesWithTheModel) {
   EXPECT_EQ(pool_->Stats().current(PoolStats::kInactiveSplit), 0);
   pool_.reset();
   EXPECT_EQ(model_.held, 0);
+}
+
+TEST_P(PoolProperty, GivesALoopTheSameAddressesWhateverTheOrderOfItsFrees) {
+  ASSERT_OK(pool_->SetBudget({kReserve, kLimit}));
+  std::set<std::vector<char*>> seen;
+  for (int turn = 0; turn < 20; ++turn) {
+    std::vector<BufferRef> blocks;
+    std::vector<char*> addresses;
+    for (const size_t bytes : {4, 512, 400000, 12, 512, 400000, 100, 512}) {
+      blocks.push_back(pool_->TryAllocate(bytes, "test"));
+      addresses.push_back(blocks.back().address());
+    }
+    seen.insert(addresses);
+    std::ranges::shuffle(blocks, random_);
+  }
+  EXPECT_EQ(seen.size(), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, PoolProperty, testing::Range(0, 8));
