@@ -189,6 +189,9 @@ with pytest.raises(ValueError, match="TPU:0"):
     ts.config.set_memory_growth(ts.config.list_physical_devices("TPU")[0], True)
 with ts.device("TPU:2"):
     x = ts.function(lambda x: x * x)(np.arange(3.0))
+ts.config.load_plugin("TPU", os.environ["TESSERA_TEST_PLUGIN"], {"cpu_device_count": 3})
+with pytest.raises(RuntimeError):
+    ts.config.load_plugin("TPU", os.environ["TESSERA_TEST_PLUGIN"], {"cpu_device_count": 2})
 with pytest.raises(BufferError):
     np.from_dlpack(x)
 print(len(ts.config.list_logical_devices("TPU")), x.numpy(), np.from_dlpack(x, device="cpu"))"""

@@ -69,6 +69,9 @@ def test_ops_have_tensorflows_names():
         [[8, 4], [4, 2]],
     )
     assert_array_equal(ts.execute("Cumsum", [[1, 2, 3], 0], reverse=True)[0], [6, 5, 3])
+    assert_array_equal(ts.execute("Cumsum", [[1, 2, 3], 0], reverse=None)[0], [1, 3, 6])
+    with pytest.raises(TypeError, match="give each attr as a bool"):
+        ts.execute("Cumsum", [[1, 2, 3], 0], reverse={})
     assert [float(each) for each in ts.eye(2)[0]] == [1, 0]
     assert_array_equal(pickle.loads(pickle.dumps(x)), A)
     assert "shape=(2,), dtype=int32, device=/device:GPU:0, values: [1, 2]" in repr(

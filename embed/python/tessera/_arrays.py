@@ -23,8 +23,19 @@ from tessera._native import DType, Tensor
 
 
 def execute(op: str, inputs: Sequence[TensorLike], **attrs: Any) -> list[Tensor]:
-    """Runs any op by its name, with inputs and attrs as in tf.raw_ops."""
-    return _native.execute(op, [convert_to_tensor(each) for each in inputs], attrs)
+    """Runs any op by its name, with inputs and attrs as in tf.raw_ops.
+
+    An attr that is None keeps its default.
+    """
+    given = {name: value for name, value in attrs.items() if value is not None}
+    tensors = [convert_to_tensor(each) for each in inputs]
+    try:
+        return _native.execute(op, tensors, given)
+    except TypeError:
+        raise TypeError(
+            f"Cannot pass the op {op!r} with the attrs {given}. Name the op with a string, and "
+            "give each attr as a bool, a number, a string, a ts.DType or a list of numbers."
+        ) from None
 
 
 def fill(dims: Any, value: TensorLike, name: Any = None) -> Tensor:

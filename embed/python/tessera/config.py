@@ -188,10 +188,18 @@ def load_plugin(
     path: str | os.PathLike[str],
     options: Mapping[str, bool | int | float | str] | None = None,
 ) -> None:
-    """Makes the devices of a PJRT plug-in a type of their own, before the context runs."""
+    """Makes the devices of a PJRT plug-in a type of their own, before the context runs.
+
+    It replaces an earlier plug-in of that type. Repeating the same call is allowed at any time.
+    """
     config = get_config()
-    plugin = {"type": device_type, "path": os.fspath(path), "options": dict(options or {})}
-    config["plugins"] = [*config.get("plugins", []), plugin]
+    plugins = {plugin["type"]: plugin for plugin in config.get("plugins", [])}
+    plugins[device_type] = {
+        "type": device_type,
+        "path": os.fspath(path),
+        "options": dict(options or {}),
+    }
+    config["plugins"] = list(plugins.values())
     reconfigure(config)
 
 
