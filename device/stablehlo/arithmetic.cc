@@ -113,11 +113,16 @@ Value Binary(std::string_view instruction, const Term& a, const Term& b) {
 
 Value Compare(std::string_view direction, const Term& a, const Term& b) {
   const Values operands = BroadcastTogether(ToValues(a, b));
+  // The comparison's type is optional, but without it XLA compares constants as unsigned numbers.
+  const Type type = operands[0].type;
+  std::string_view comparison = "UNSIGNED";
+  if (type.is_floating()) comparison = "FLOAT";
+  if (type.kind == DTypeKind::kSigned) comparison = "SIGNED";
+  const std::string attributes =
+      absl::StrCat("comparison_direction = #stablehlo<comparison_direction ", direction,
+                   ">, compare_type = #stablehlo<comparison_type ", comparison, ">");
   return operands[0].builder->Add(
-      {"stablehlo.compare",
-       operands,
-       {{DType::kBool, operands[0].dims}},
-       absl::StrCat("comparison_direction = #stablehlo<comparison_direction ", direction, ">")});
+      {"stablehlo.compare", operands, {{DType::kBool, operands[0].dims}}, attributes});
 }
 
 Value Select(const Value& condition, const Term& if_true, const Term& if_false) {

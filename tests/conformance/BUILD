@@ -60,6 +60,12 @@ DEVICE_CASES = [
         ],
     ),
     (
+        "captured_inputs_test",
+        ["--captured"],
+        {},
+        ["ops.jsonl"],
+    ),
+    (
         "emulated_gpu_test",
         ["--device=GPU"],
         {"TESSERA_EMULATE_GPUS": "16GiB"},

@@ -69,6 +69,10 @@ absl::StatusOr<Request> ParseArguments(const std::vector<std::string>& arguments
   for (size_t i = 0; i < arguments.size(); ++i) {
     auto [name, value] =
         std::pair<std::string, std::string>(absl::StrSplit(arguments[i], absl::MaxSplits('=', 1)));
+    if (arguments[i] == "--captured") {
+      request.settings.captures_inputs = true;
+      continue;
+    }
     if (name != "--device" && name != "--plugin") {
       request.files.push_back(internal::UserPath(arguments[i]));
       continue;
@@ -95,7 +99,7 @@ int Main(const std::vector<std::string>& arguments) {
   const absl::StatusOr<Request> request = ParseArguments(arguments);
   if (!request.ok()) {
     std::cerr << "replay: " << request.status().message() << "\n"
-              << "Usage: replay [--plugin TYPE=PATH] [--device CPU|GPU|TYPE] FILE...\n"
+              << "Usage: replay [--plugin TYPE=PATH] [--device CPU|GPU|TYPE] [--captured] FILE...\n"
                  "For an emulated GPU, set TESSERA_EMULATE_GPUS=16GiB.\n";
     return 2;
   }

@@ -39,7 +39,8 @@ void ReplayOp(const Json& test, const Settings& settings) {
   const DeviceScope on(*context, settings.device_type);
   std::vector<Tensor> inputs;
   for (const Json& input : test.at("inputs")) inputs.push_back(ToTensor(input));
-  const std::vector<Tensor> outputs = Run(test, inputs);
+  const auto run = [&] { return Run(test, inputs); };
+  const std::vector<Tensor> outputs = settings.captures_inputs ? Function(run)() : run();
   if (CompareStatus(outputs[0].Wait(), test, "the op")) return;
   if (outputs.size() != test.at("outputs").size()) throw Mismatch("the number of outputs differs");
   for (size_t i = 0; i < outputs.size(); ++i) {

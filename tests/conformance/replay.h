@@ -16,6 +16,9 @@ struct Settings {
   std::string device_type = "CPU";  // Where ops and collectives run.
   std::string folder{};             // Of the file being replayed.
   std::optional<Plugin> plugin{};
+  // Whether a case of one op runs in a Function that has captured its inputs. A compiler then sees
+  // them as constants, and may compute the result with code of its own.
+  bool captures_inputs = false;
 };
 
 // A case that fails, or that cannot be run, throws.

@@ -65,24 +65,27 @@ cc_test(
     ],
 )
 
-sh_test(
-    name = "conformance_test",
+[sh_test(
+    name = name,
     srcs = ["//tests/conformance:replay"],
-    args = ["--plugin=XLA_GPU=$(rootpath %s)" % PLUGIN] + [
-        "tests/conformance/%s.jsonl" % name
-        for name in [
-            "collectives",
-            "gradients",
-            "ops",
-        ]
-    ],
+    args = ["--plugin=XLA_GPU=$(rootpath %s)" % PLUGIN] + arguments,
     data = [
         PLUGIN,
         "//tests/conformance:cases",
     ],
     env = ENVIRONMENT,
     tags = OFFLINE + ["unsanitized"],
-)
+) for name, arguments in {
+    "captured_inputs_test": [
+        "--captured",
+        "tests/conformance/ops.jsonl",
+    ],
+    "conformance_test": [
+        "tests/conformance/collectives.jsonl",
+        "tests/conformance/gradients.jsonl",
+        "tests/conformance/ops.jsonl",
+    ],
+}.items()]
 
 # It compiles some thousands of programs, which takes minutes.
 sh_test(

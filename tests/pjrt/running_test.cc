@@ -109,6 +109,13 @@ TEST_F(OnPlugin, IndicesFromTheHostAreCheckedOnceTheyChange) {
   EXPECT_FAILS(Gather(table, rows.Read()), kInvalidArgument, "index 20");
 }
 
+TEST_F(OnPlugin, ANegativeConstantStaysNegative) {
+  const Tensor back = Constant({-1});
+  Function pick(
+      [&](const Tensor& table) { return Gather(table, Select(back < 0, back + 3, back)); });
+  EXPECT_EQ(Values(pick(Constant({10.F, 20.F, 30.F}))), Doubles({30}));
+}
+
 TEST_F(OnPlugin, IndicesThatComeFromProductsAreCheckedToo) {
   const Tensor table = Constant({10.F, 20.F});
   Function pick([&](const Tensor& x) { return Gather(table, Cast(MatMul(x, x), DType::kInt32)); });
