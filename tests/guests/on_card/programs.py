@@ -188,6 +188,9 @@ def triton_kernel():
 
 def numba_kernel():
     import numpy
+
+    # Some releases of numba-cuda refer to this alias, which recent releases of NumPy lack.
+    numpy.row_stack = numpy.vstack
     from numba import cuda
 
     source = f'extern "C" __device__ int sm_id(int* id) {{ {READ_SM} *id = sm; return 0; }}'
