@@ -112,7 +112,7 @@ std::shared_ptr<Failure> RunUpdateGraph(const UpdateGraph& updates, std::vector<
 // taking any variable's mutex.
 class PendingUpdates {
  public:
-  // Has the contract of ReplaceStates.
+  // Gives `states` their new values, or returns a failure and leaves them as they were.
   using Apply = absl::AnyInvocable<std::shared_ptr<Failure>(
       std::vector<Tensor> operands, absl::Span<Tensor* const> states, LateErrorWatch& late_errors)>;
 
@@ -173,6 +173,7 @@ class PendingUpdates {
   }
 
   std::shared_ptr<Failure> ApplyUnlessAResultFailed() {
+    // This local releases the operands on every path, before Finish wakes any waiting thread.
     std::vector<Tensor> operands = std::move(operands_);
     for (const JoinedResult& result : results_) {
       if (IsFailed(result.value)) return FailureOf(result.value);

@@ -17,8 +17,8 @@ bool DropDoneGuards(Block& block) {
   return block.guards.empty();
 }
 
-// Removes the block with the lowest address from the front part of a list that is not empty. Unlike
-// the most recently freed block, that one does not depend on the order in which threads freed them.
+// Removes and returns the lowest-addressed of the first 16 blocks of a list that is not empty. For
+// a list no longer than that, the choice does not depend on the order in which blocks were freed.
 Block* UnlinkLowest(Block*& head) {
   constexpr int kMostExamined = 16;
   Block** lowest = &head;

@@ -61,6 +61,7 @@ Value LowerOffsets(const LoweringContext& context, const OffsetRule& rule) {
     return offsets;
   }
   context.ReportBadIndex(is_bad, given, rule.bounds[0]);
+  // With a stride of 1, an index that is not negative is its own offset.
   if (rule.strides[0] == 1) offsets.source = given.source;
   return offsets;
 }
